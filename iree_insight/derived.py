@@ -19,14 +19,10 @@ def derived(compute: F) -> F:
 
     @functools.wraps(compute)
     def cached(owner: Any, *arguments: Hashable) -> Any:
-
         results = owner.__dict__
-
         key = (name, arguments) if arguments else name
-
         if key not in results:
             results[key] = compute(owner, *arguments)
-
         return results[key]
 
     return cast(F, cached)

@@ -33,23 +33,33 @@ def _other_targets(_model: CompiledModel) -> dict[tuple[str, ...], CompiledModel
 
 def known_codes(invocation: Invocation, device: DeviceDesc) -> Sequence[KernelCode] | None:
     """The code with the device's settings, if it is at hand. This never runs a compiler."""
-    known = map(known_kernel_codes, _with_the_same_code(invocation, device))
-    return next((codes for codes in known if codes is not None), None)
+    for model in _candidates(invocation.model, device):
+        codes = known_kernel_codes(model)
+        if codes is not None and _gives_its_code(invocation, model, device):
+            return codes
+    return None
 
 
 def generated_codes(invocation: Invocation, device: DeviceDesc) -> Sequence[KernelCode]:
-    codes = known_codes(invocation, device)
-    return kernel_codes(_with_the_same_code(invocation, device)[0]) if codes is None else codes
+    if (codes := known_codes(invocation, device)) is not None:
+        return codes
+    models = _candidates(invocation.model, device)
+    return kernel_codes(next(one for one in models if _gives_its_code(invocation, one, device)))
 
 
-def _with_the_same_code(invocation: Invocation, device: DeviceDesc) -> list[CompiledModel]:
-    """The model with each set of flags that gives the device's code. A default may be spelt out."""
-    model, wanted = invocation.model, codegen_flags(device)
+def _candidates(model: CompiledModel, device: DeviceDesc) -> list[CompiledModel]:
+    """The model with each set of flags that may give the device's code."""
     if device.type == "GPU":
         return [model]
     return [
         replace(model, recipe=replace(model.recipe, codegen=flags))
-        for flags in dict.fromkeys([model.recipe.codegen_flags, (), wanted])
-        if flags == wanted
-        or not differing(invocation, Measurement(invocation.binding, (), flags), device)
+        for flags in dict.fromkeys([model.recipe.codegen_flags, (), codegen_flags(device)])
     ]
+
+
+def _gives_its_code(invocation: Invocation, model: CompiledModel, device: DeviceDesc) -> bool:
+    """The flags need not be the device's own, since a default may be spelt out."""
+    flags = model.recipe.codegen_flags
+    if device.type == "GPU" or flags == codegen_flags(device):
+        return True
+    return not differing(invocation, Measurement(invocation.binding, (), flags), device)

@@ -7,7 +7,7 @@ executions of one call, or of start-up.
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -198,6 +198,10 @@ def executable_frame(execution: Execution) -> pd.DataFrame:
 
 @derived
 def allocation_frame(execution: Execution) -> pd.DataFrame:
+    return frame(_ALLOCATION_COLUMNS, ([*row.values()] for row in allocation_rows(execution)))
+
+
+def allocation_rows(execution: Execution) -> list[dict[str, Any]]:
     """Queue allocations, which are what the runtime's profiler counts too."""
     program, peak = execution.program, memory.peak(execution)
     sources, formulas = sources_of(program), _size_formulas(execution.symbolic)
@@ -217,7 +221,7 @@ def allocation_frame(execution: Execution) -> pd.DataFrame:
                     *sources.cells(site.origin),
                 )
             )
-    return frame(_ALLOCATION_COLUMNS, rows)
+    return [dict(zip(_ALLOCATION_COLUMNS, row, strict=True)) for row in rows]
 
 
 @derived

@@ -1,4 +1,5 @@
 /** The anywidget. The document is a trait, so it shows while the kernel is busy. */
+import { strFromU8, strToU8, unzlibSync } from "fflate";
 import { mount } from "../views/app";
 import type { Request } from "../views/document";
 
@@ -18,6 +19,9 @@ interface Connection {
 interface Kernel {
   disposed?: { connect(slot: () => void): void; disconnect(slot: () => void): void };
 }
+
+/** A patch comes as zlib in base64. */
+const unpacked = (patch: string) => strFromU8(unzlibSync(strToU8(atob(patch), true)));
 
 /** With Ctrl or Cmd, these keys edit or move in a field. */
 const EDITING = /^([acvxyz]|Arrow.*|Home|End|Backspace|Delete)$/i;
@@ -54,7 +58,7 @@ export const widget = {
     const view = mount(el, JSON.parse(model.get("_document")), { send });
     const follow = () => view.connect(isConnected());
     const listeners = Object.entries({
-      "msg:custom": (patch: string) => view.receive(JSON.parse(patch)),
+      "msg:custom": (patch: string) => view.receive(JSON.parse(unpacked(patch))),
       comm_live_update: follow,
       "comm:close": lose,
     });

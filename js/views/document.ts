@@ -19,6 +19,8 @@ export interface Edit {
   value?: unknown;
   /** The same for all the steps of one drag. */
   gesture?: number;
+  /** A slider made it, so more are likely to follow at once. */
+  sliding?: boolean;
 }
 
 /** An edit on the wire: `tab` is what the sender shows, and `id` comes back as `ack`. */

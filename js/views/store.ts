@@ -29,6 +29,8 @@ export class Store {
   /** The lines of "Copy as Python", until they are closed or an edit outdates them. */
   python: string | undefined;
   connected = true;
+  /** Whether the last patch answered a step of a slider. */
+  sliding = false;
   onChange = () => {};
 
   private readonly client = Math.random().toString(36).slice(2);
@@ -128,6 +130,7 @@ export class Store {
   receive(patch: Patch): void {
     const answered = patch.ack === this.inFlight?.id ? this.inFlight : undefined;
     if (answered) this.inFlight = undefined;
+    this.sliding = answered?.sliding ?? false;
     if (patch.document) this.doc = patch.document;
     else if (patch.base === this.doc.revision) this.doc = applyPatch(this.doc, patch);
     else this.sync();

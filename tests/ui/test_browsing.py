@@ -205,3 +205,20 @@ def test_cut_names_still_differ_and_times_have_one_precision(show, notebook):
     times.first.wait_for()
     digits = {len(re.sub(r"\D", "", text)) for text in times.all_text_contents()}
     assert digits == {3}
+
+
+def test_a_table_follows_a_slider_in_view_or_not_and_stays_scrolled(show, notebook):
+    dashboard = show(tab="Commands")
+    grid = block(dashboard, "commands").get_by_role("grid")
+    grid.hover()
+    notebook.page.mouse.wheel(0, 112)
+    expect(grid).to_have_js_property("scrollTop", 112)
+    for height, in_view in ((1400, True), (400, False)):
+        notebook.page.set_viewport_size({"width": 1400, "height": height})
+        slider = dashboard.get_by_role("slider", name="sequence_length")
+        slider.scroll_into_view_if_needed()
+        assert (grid.bounding_box()["y"] < height) == in_view
+        before = grid.text_content()
+        slider.press("ArrowRight")
+        expect(grid).not_to_have_text(before)
+        expect(grid).to_have_js_property("scrollTop", 112)

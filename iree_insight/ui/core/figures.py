@@ -4,6 +4,7 @@ Building plotly's own objects would cost more than all the rest of a slider's st
 the theme's fonts and lines; the colours here read on a light page and on a dark one.
 """
 
+import functools
 import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ def literal(text: str) -> str:
     return html.escape(text, quote=False)
 
 
+@functools.lru_cache(4096)
 def label(text: str, width: int = 36) -> str:
     """`text`, literally, with its start cut to fit: the end of a path says the most."""
     return literal(text if len(text) <= width else "…" + text[1 - width :])

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from iree_insight.frames.commands import allocation_frame
+from iree_insight.frames.commands import allocation_rows
 from iree_insight.frames.memory import variable_frame
 from iree_insight.frames.sources import SOURCE_COLUMNS, sources_of
 from iree_insight.frames.summary import device_frame
@@ -48,7 +48,7 @@ _VARIABLES = [
 
 def memory(state: State) -> list[Block]:
     invocation, dims = state.invocation, budget.varied(state)
-    allocations = blocks.records(allocation_frame(invocation.execution))
+    allocations = allocation_rows(invocation.execution)
     inside = slabs(state, allocations)
     return [
         _needed(invocation.execution),
@@ -159,5 +159,5 @@ def _listings(invocation: Invocation, allocations: list[Json]) -> list[Block]:
     picker = blocks.control("segments", "List", first, facet="listed", options=options)
     return [
         blocks.controls("list", [picker]),
-        blocks.switch("listing", "listed", cases, initial=first, otherwise=cases["all"]),
+        blocks.switch("listing", "listed", cases, initial=first, otherwise=cases[first]),
     ]

@@ -1,7 +1,9 @@
 """Inside one allocation: which command writes and reads which part of it."""
 
-from iree_insight.frames.memory import slab_frame
-from iree_insight.frames.sources import sources_of
+from iree_insight.frames.sources import SOURCE_COLUMNS, sources_of
+from iree_insight.interpret import memory
+from iree_insight.interpret.execution import Execution
+from iree_insight.interpret.values import Resource
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import Json, bytes_text
 from iree_insight.ui.core.figures import BLUE, GREY, ORANGE, byte_unit, chart, hover, size_axes
@@ -42,7 +44,7 @@ def slabs(state: State, allocations: list[Json]) -> list[Block]:
     cases, room = {}, _REPORT_USES
     for key in dict.fromkeys(wanted):
         if key in rows and room > 0:
-            uses = blocks.records(slab_frame(state.invocation.execution, int(key)))
+            uses = _uses(state.invocation.execution, int(key))
             cases[key] = _slab(state, rows[key], uses)
             room -= len(uses)
     if not state.live:
@@ -53,17 +55,39 @@ def slabs(state: State, allocations: list[Json]) -> list[Block]:
     return [blocks.switch("inside", "allocation", cases, initial=initial, otherwise=otherwise)]
 
 
+def _uses(execution: Execution, allocation_id: int) -> list[Json]:
+    """Which commands use which part of one allocation: a row for each tensor read or written."""
+    program = execution.program
+    sources = sources_of(program)
+
+    def inside(resource: object) -> bool:
+        return type(resource) is Resource and any(b.site == allocation_id for b in resource.buffers)
+
+    samples = execution.log(program.allocations[allocation_id].function).samples
+    return [
+        {
+            "command_id": index,
+            "command": program.commands[index].command,
+            "symbol": program.commands[index].symbol,
+            "access": "write" if use.write else "read",
+            "offset_bytes": use.offset,
+            "length_bytes": use.length,
+            "tensor": use.tensor,
+            **dict(zip(SOURCE_COLUMNS, sources.cells(program.commands[index].origin), strict=True)),
+        }
+        for index, seen in samples.items()
+        if any(inside(resource) for resource, _, _ in seen.ranges)
+        for use in memory.uses(execution, index)
+        if inside(use.resource)
+    ]
+
+
 def _slab(state: State, allocation: Json, uses: list[Json]) -> list[Block]:
     size = bytes_text(allocation["bytes"]) if allocation["bytes"] is not None else "unknown size"
     title = f"Inside allocation {allocation['allocation_id']}: {allocation['lifetime']}, {size}"
     if not uses:
         return [blocks.note("slab", "No command uses it.", "empty", title=title)]
     program = state.invocation.program
-    places = (sources_of(program).cells(program.commands[use["command_id"]].origin) for use in uses)
-    uses = [
-        use | {"source": label, "origin_id": id}
-        for use, (label, id) in zip(uses, places, strict=True)
-    ]
     listing = table(
         "uses", with_layers(program, uses), _COLUMNS, title="Its reads and writes", rows=5
     )

@@ -4,7 +4,7 @@ from iree_insight.frames.sources import sources_of
 from iree_insight.interpret import memory, process_memory
 from iree_insight.interpret.execution import Execution
 from iree_insight.ui.core import blocks
-from iree_insight.ui.core.blocks import Choice, Json
+from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.figures import (
     BLUE,
     BROWN,
@@ -66,10 +66,16 @@ def timeline(
     for kind, colour in COLOURS.items():
         if own := [one for one in held if one.kind == kind and one.size]:
             sizes = memory.live_bytes(own, end)
-            data.append(_area(places, [sizes[step] / unit for step in shown], colour))
+            data.append(_area(places, [round(sizes[step] / unit, 4) for step in shown], colour))
             legend[process_memory.KINDS[kind][0]] = colour
-    tips, choices = zip(*(_event(execution, step, live[step]) for step in shown), strict=True)
-    data[-1] |= {"customdata": list(range(len(shown))), "hoverinfo": "text", "hovertext": [*tips]}
+    tips, origins = zip(*(_event(execution, step, live[step]) for step in shown), strict=True)
+    choices = {origin: index for index, origin in enumerate(dict.fromkeys(origins))}
+    data[-1] |= {
+        "customdata": [choices[origin] for origin in origins],
+        "hoverinfo": "text",
+        "hovertext": [*tips],
+    }
+    cells = sources_of(execution.program).cells
     top = x(process_memory.highest(execution, device)[1].step + 0.5)
     data.append(
         {
@@ -102,7 +108,7 @@ def timeline(
         data,
         layout | {"hovermode": "x", "hoverdistance": -1, "shapes": lines},
         height=220,
-        choices=choices,
+        choices=[blocks.source_choice(*cells(origin)) for origin in choices],
         legend=legend,
         title=title,
         caption=f"A lower bound: the rest {needed.unknown.reason}." if needed.unknown else "",
@@ -135,8 +141,8 @@ def _line(x0: float, x1: float, y0: float, y1: float, colour: str) -> Json:
     return {"type": "line", "x0": x0, "x1": x1, "y0": y0, "y1": y1, "line": look}
 
 
-def _event(execution: Execution, step: int, live: int) -> tuple[str, Choice]:
-    """The tip of a step, and what a click on it selects."""
+def _event(execution: Execution, step: int, live: int) -> tuple[str, int]:
+    """The tip of a step, and its origin."""
     program, middle = execution.program, process_memory.call_start(execution.program)
     log, own = (
         (execution.trace.init, step - 1)
@@ -153,6 +159,5 @@ def _event(execution: Execution, step: int, live: int) -> tuple[str, Choice]:
             what, origin = f"allocation {index}", program.allocations[index].origin
         else:
             what = f"the {process_memory.KINDS[log.storage[index].kind][0]} are loaded"
-    source, origin_id = sources_of(program).cells(origin)
-    tip = hover(f"{format_exact_bytes(live)} held", what, source or "")
-    return tip, blocks.source_choice(source, origin_id)
+    source, _ = sources_of(program).cells(origin)
+    return hover(f"{format_exact_bytes(live)} held", what, source or ""), origin

@@ -46,9 +46,6 @@ function withShortNames(layout: Record<string, unknown>, width: number) {
   return { ...layout, yaxis: { ...yaxis, ticktext } };
 }
 
-/** A chart that is out of view waits for a pause, or to be scrolled to, so that a drag redraws only what is seen. */
-const PAUSE_MS = 1000;
-
 export function Chart({ block, store, dark }: Props<ChartBlock>) {
   const frame = useRef<HTMLDivElement>(null);
   const [width, setWidth] = useState(0);
@@ -100,20 +97,12 @@ export function Chart({ block, store, dark }: Props<ChartBlock>) {
     event.stopPropagation();
   }
 
-  const inView = useRef(true);
-  const overdue = useRef<(() => void) | undefined>(undefined);
   useLayoutEffect(() => {
     const element = frame.current as HTMLElement;
-    const watcher = new IntersectionObserver((entries) => {
-      inView.current = entries.at(-1)?.isIntersecting ?? true;
-      if (inView.current) overdue.current?.();
-    });
-    watcher.observe(element);
     const observer = new ResizeObserver(() => setWidth(element.clientWidth));
     observer.observe(element);
     return () => {
       observer.disconnect();
-      watcher.disconnect();
       turns.current++;
       erase(element);
     };
@@ -154,20 +143,7 @@ export function Chart({ block, store, dark }: Props<ChartBlock>) {
       );
   }
   useLayoutEffect(() => {
-    const element = frame.current;
-    if (!element || !width) return;
-    if (inView.current || !listening.current) return paint(element);
-    const catchUp = () => {
-      forget();
-      paint(element);
-    };
-    const forget = () => {
-      clearTimeout(timer);
-      overdue.current = undefined;
-    };
-    const timer = setTimeout(catchUp, PAUSE_MS);
-    overdue.current = catchUp;
-    return forget;
+    if (frame.current && width) paint(frame.current);
   }, [figure, block.height, width, dark, level, chosen.join()]);
   const keys = block.choices.length > 0 && {
     role: "group" as const,

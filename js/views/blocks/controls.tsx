@@ -38,9 +38,9 @@ export function Input({ control, store }: { control: Control; store: Store }) {
     disabled,
     title: disabled ? "A report is read-only. Open the analysis in a notebook to change this." : "",
   };
-  function set(value: Value) {
+  function set(value: Value, sliding?: boolean) {
     if (facet) store.select({ [facet]: String(value) });
-    else if (edit) store.edit({ edit, name, value });
+    else if (edit) store.edit({ edit, name, value, sliding });
   }
   // A button that shares its edit with a box submits what is typed there.
   const press = () => set(typed(store, edit ?? "", name) ?? control.value);
@@ -94,7 +94,7 @@ export function Input({ control, store }: { control: Control; store: Store }) {
               stops.findLastIndex((stop) => (stop ?? 0) <= Number(value)),
             )}
             aria-valuetext={String(value ?? control.placeholder)}
-            onInput={(event) => set(stops[event.currentTarget.valueAsNumber] ?? null)}
+            onInput={(event) => set(stops[event.currentTarget.valueAsNumber] ?? null, true)}
           />
           {facet ? (
             <output>{value}</output>

@@ -1,10 +1,11 @@
 /** Lays out a list of blocks. */
 import { createContext, type FunctionComponent } from "preact";
-import { useContext, useMemo } from "preact/hooks";
+import { useContext, useMemo, useRef } from "preact/hooks";
 import type { Props } from "../context";
 import { lookup } from "../document";
 import type { Block, SwitchBlock } from "../schema";
 import type { Store } from "../store";
+import { useHeld } from "./held";
 import { ignoresLayer } from "./layers";
 import { visiblePick } from "./picks";
 
@@ -25,7 +26,9 @@ function Content({ block, store, dark }: Props<Block>) {
   return useMemo(() => <Kind block={block} store={store} dark={dark} />, [block, dark, seen]);
 }
 
-function Section({ block, store, dark, order }: Props<Block> & { order?: number }) {
+function Section({ block: latest, store, dark, order }: Props<Block> & { order?: number }) {
+  const section = useRef<HTMLElement>(null);
+  const block = useHeld(section, latest, store.sliding && STILL.includes(latest.kind));
   const caption = block.caption && block.kind !== "table" && (
     <p class="ii-caption">{block.caption}</p>
   );
@@ -34,6 +37,7 @@ function Section({ block, store, dark, order }: Props<Block> & { order?: number 
   const isDimmed = store.doc.tasks.some((task) => task.dimmed.includes(block.id));
   return (
     <section
+      ref={section}
       data-block={block.id}
       data-whole={("layer" in store.selection && ignoresLayer(block)) || undefined}
       aria-label={block.title}

@@ -23,7 +23,7 @@ export function Property({ row, device, store, help }: PropertyProps) {
   // All steps from taking hold of a slider to letting it go are undone as one.
   const gesture = useRef(Math.random());
   const set = (value: string | number | undefined, gesture?: number) =>
-    store.edit({ edit: "set_property", name, value, gesture });
+    store.edit({ edit: "set_property", name, value, gesture, sliding: gesture !== undefined });
   const asked = store.awaited("set_property", name)?.value;
   const refused = store.failure?.edit === "set_property" && store.failure.name === name;
   const remarks = [row.was === null ? "" : `was ${row.was}`, row.assumed ? "assumed" : ""];

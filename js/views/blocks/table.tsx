@@ -74,7 +74,11 @@ export function Table({ block, store }: Props<TableBlock>) {
   const rooms = useRooms(scroller, tracks);
   const totals = useMemo(() => <Totals columns={shown} rows={rows} />, [shown, rows]);
   const virtual = useVirtualRows(rows.length, scroller, ROW, ROW);
-  useLayoutEffect(() => scroller.current?.scrollTo({ top: 0 }), [filters, search, sort]);
+  // A patch brings an equal sort as a new object, and must leave the rows where they are.
+  useLayoutEffect(
+    () => scroller.current?.scrollTo({ top: 0 }),
+    [filters, search, sort?.key, sort?.descending],
+  );
 
   const total = columns[0]?.values.length ?? 0;
   const choiceOf = (row: number) =>

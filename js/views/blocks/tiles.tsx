@@ -8,7 +8,7 @@ export function Tiles({ block }: Props<TilesBlock>) {
   const total = parts.reduce((sum, { part }) => sum + (part?.[0] ?? 0), 0);
   return (
     <>
-      <ul class={block.small ? "ii-tiles ii-small" : "ii-tiles"}>
+      <ul class={block.small ? "ii-tiles ii-small" : "ii-tiles"} data-count={block.tiles.length}>
         {block.tiles.map(({ label, value, exact, detail, notes, part }) => (
           <li key={label} aria-label={label} style={part ? { "--swatch": part[1] } : undefined}>
             <div class="ii-label">{label}</div>
