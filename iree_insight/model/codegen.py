@@ -13,6 +13,7 @@ import msgspec
 
 from iree_insight.errors import InsightError
 from iree_insight.model.attachments import AttachmentKind
+from iree_insight.model.compile import checkpoint_of
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.configuration import configuration_of
 from iree_insight.model.machine_code import machine_code
@@ -75,17 +76,19 @@ def executables_of(model: CompiledModel, added: Flags) -> Executables:
     """Configured, or else as sources, so that each can fail on its own."""
     request = model.request()
     request = msgspec.structs.replace(request, flags=merged(added, request.flags))
+    job, made = f"{_JOBS}:read_executables", model.program.provenance
 
     def read() -> tuple[bytes, tuple[str, ...]]:
         try:
-            packed = run_job(f"{_JOBS}:read_executables", (request, True))
+            packed = run_job(job, (request, True, checkpoint_of(request, made)))
         except process.Cancelled:
             raise
         except InsightError as error:
             if process.is_transient(str(error)):
                 raise
-            packed = run_job(f"{_JOBS}:read_executables", (request, False))
-        return packed, model.program.provenance.data_files
+            # From the source, so that an error can quote it.
+            packed = run_job(job, (request, False, None))
+        return packed, made.data_files
 
     packed = cache.cached(request.key("executables"), read, base=request.folder)
     return msgspec.msgpack.decode(packed, type=Executables)

@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from iree_insight.errors import InsightError
-from iree_insight.program.schema import Program
+from iree_insight.program.checkpoint import Checkpoint, Reading
+from iree_insight.program.schema import Program, Provenance
 from iree_insight.toolchain import cache
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.request import Request
@@ -42,14 +43,11 @@ def _compiling(request: Request) -> Iterator[None]:
 
 
 class _Head(msgspec.Struct):
-    class Reads(msgspec.Struct):
-        data_files: tuple[str, ...] = ()
-
-    provenance: Reads
+    provenance: Provenance
 
 
 def read_program(request: Request) -> bytes:
-    """The packed `Program`, from a compile on this machine with no cache."""
+    """The packed `Reading`, from a compile on this machine with no cache."""
     return run_job("iree_insight.worker.jobs.program:read_program", request)
 
 
@@ -60,8 +58,12 @@ def compile_program(request: Request, read: Callable[[Request], bytes] = read_pr
 
     def make() -> tuple[bytes, tuple[str, ...]]:
         with _compiling(untiled):
-            packed = read(untiled)
-        return packed, msgspec.msgpack.decode(packed, type=_Head).provenance.data_files
+            reading = msgspec.msgpack.decode(read(untiled), type=Reading)
+        made = msgspec.msgpack.decode(reading.program, type=_Head).provenance
+        if reading.checkpoint:
+            kept = msgspec.msgpack.encode(reading.checkpoint)
+            cache.cached(_checkpoint_key(untiled, made), lambda: (kept, ()))
+        return bytes(reading.program), made.data_files
 
     packed = cache.retried(lambda: cache.cached(untiled.key("program"), make, base=request.folder))
     program = msgspec.msgpack.decode(packed, type=Program)
@@ -75,6 +77,17 @@ def compile_program(request: Request, read: Callable[[Request], bytes] = read_pr
         configurations=request.configurations,
     )
     return replace(program, provenance=here)
+
+
+def checkpoint_of(request: Request, made: Provenance) -> Checkpoint | None:
+    """None if the cache has lost it, or if the program was compiled with other flags."""
+    kept = cache.find(_checkpoint_key(request, made))
+    return msgspec.msgpack.decode(kept, type=Checkpoint) if kept else None
+
+
+def _checkpoint_key(request: Request, made: Provenance) -> str:
+    """The digests are those that the compile took, so a later change of a file cannot match."""
+    return replace(request, configurations={}).key(("checkpoint", made.sha256, made.digests))
 
 
 def compile_module(request: Request, output: Path) -> None:

@@ -190,6 +190,11 @@ def cached(
     return value
 
 
+def find(name: str) -> bytes | None:
+    """The entry under this key, if it is there."""
+    return _fetch(folder() / f"{name}{_SUFFIX}", Path())
+
+
 def _changed(stamps: Mapping[Path, object]) -> list[Path]:
     return [path for path, stamp in stamps.items() if _stamp(path) != stamp]
 

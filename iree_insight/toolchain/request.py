@@ -58,6 +58,11 @@ class Request(msgspec.Struct, frozen=True):
         """Where the source's data files are."""
         return Path(self.path).parent if self.path else Path()
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the IR comes from another compiler than the installed one."""
+        return self.compiler is not None or self.is_dumps
+
     def key(self, purpose: object) -> str:
         """A cache key that holds everything the compile reads, but not where the source lies."""
         content = None if self.path else xxhash.xxh3_128_hexdigest(self.content or b"")
@@ -84,7 +89,7 @@ class Request(msgspec.Struct, frozen=True):
     def versions(self) -> dict[str, str]:
         importer = {"onnx": ["onnx"], "pt2": ["torch"]}.get(self.format, [])
         found = versions.of_compile(compilers.DISTRIBUTION, *importer)
-        if self.compiler or self.is_dumps:
+        if self.is_foreign:
             made_by = compilers.version_of(self.compiler) if self.compiler else "unknown"
             found |= {compilers.DISTRIBUTION: made_by, "read by": compilers.version_of(None)}
         return found

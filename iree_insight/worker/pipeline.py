@@ -96,7 +96,7 @@ def run_pipeline(request: Request, folder: Path, *observers: Observer) -> Compil
     if wanting(Point.BEFORE_CONST_EVAL):
         flags += _snapshot_flags(folder)
     flags += write_configurations(request.configurations, folder)
-    if request.compiler or request.is_dumps:
+    if request.is_foreign:
         dumps = bool(request.rewrites) or any(observer.reads_modules for observer in observers)
         compiler: Compiler = ForeignCompiler(request, folder, flags, dumps=dumps)
     else:

@@ -9,8 +9,9 @@ from click.testing import CliRunner
 
 import iree_insight as ii
 from iree_insight.cli import main
-from iree_insight.toolchain import process
+from iree_insight.toolchain import cache, process
 from iree_insight.toolchain.kernels.ptxas import find_ptxas
+from tests.explore.programs import Function
 from tests.inputs import CASES, run
 
 MATMUL = (CASES / "codegen/matmul_f16.mlir").read_text()
@@ -217,3 +218,28 @@ def test_the_command_line(tmp_path):
     assert re.search(r"product_dispatch\S+ +DoubleTilingExpert", said("stats", source, "--codegen"))
     assert said("stats", source, "--frame", "codegen", "--format", "csv").startswith("symbol,")
     assert "\tvfmadd" in said("ir", source, 0, "--stage", "asm")
+
+
+@pytest.mark.parametrize("flags", [(), ("--iree-opt-data-tiling",)])
+def test_code_generation_goes_on_from_the_first_compile(flags, empty_cache):
+    def generate():
+        activities = []
+        with process.supervised(progress=activities.append):
+            rows = a.codegen().drop(columns="compile_s")
+            texts = [a.ir(dispatch, stage) for stage in ("dispatch", "configured")]
+        return rows, texts, "forming dispatches" in activities
+
+    f = Function()
+    source = f.returning(f.matmul(f.argument(8, 256), f.weight(256, 256)))
+    a = ii.analyze(source, flags=flags)
+    dispatch = a.commands.query("command == 'dispatch'")["command_id"].iloc[0]
+    assert max(size for _, size in cache.entries()) < 4 * 256 * 256, "The weight was kept."
+    rows, texts, began_anew = generate()
+    assert not began_anew
+
+    a = ii.analyze(source, flags=flags)
+    cache.clear()
+    again, same_texts, began_anew = generate()
+    assert began_anew
+    assert same_texts == texts
+    pd.testing.assert_frame_equal(again, rows)

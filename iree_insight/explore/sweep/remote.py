@@ -79,7 +79,7 @@ def _host_name() -> str:
 
 
 def read_remote(remote: RemoteRequest) -> bytes:
-    """On a worker: the packed `Program`."""
+    """On a worker: the packed `Reading`."""
     request = msgspec.msgpack.decode(remote.request, type=Request)
     if request.versions() != remote.versions:
         raise InsightError(f"A worker has {request.versions()}, and the client {remote.versions}.")

@@ -48,7 +48,7 @@ def canonicalize(payload: tuple[Request, int, int], folder: Path) -> bytes:
 
 
 def _canonicalized(compiler: Compiler, iterations: int, rewrites: int) -> Canonicalized:
-    if compiler.request.compiler or compiler.request.is_dumps:
+    if compiler.request.is_foreign:
         raise InsightError("Only the installed IREE's canonicalizer can be run with limits.")
     before = _counts(compiler.module)
     announce("canonicalizing")

@@ -7,19 +7,25 @@ import msgspec
 from iree.compiler import ir
 from iree.compiler.passmanager import PassManager
 
+from iree_insight.program.checkpoint import Checkpoint
 from iree_insight.program.codegen import Executable, Executables
 from iree_insight.toolchain.request import Request
+from iree_insight.worker.checkpoint import request_from
 from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.executables import read_dispatches, read_variants
 from iree_insight.worker.readers.loops import read_grid, read_loop_nest
 
 
-def read_executables(payload: tuple[Request, bool], folder: Path) -> bytes:
+def read_executables(payload: tuple[Request, bool, Checkpoint | None], folder: Path) -> bytes:
     """The payload's flag says whether to go on until IREE has configured the kernels."""
-    request, configured = payload
+    request, configured, checkpoint = payload
     observer = _ExecutableObserver(configured)
-    run_pipeline(request, folder, observer)
+    rest = request_from(checkpoint, request) if checkpoint else request
+    compiler = run_pipeline(rest, folder, observer)
+    if checkpoint and checkpoint.dispatches:
+        at_flow = ir.Module.parse(checkpoint.dispatches, compiler.context)
+        observer.dispatches |= read_dispatches(at_flow.operation)
     return msgspec.msgpack.encode(Executables(tuple(observer.variants), observer.dispatches))
 
 

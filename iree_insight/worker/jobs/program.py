@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 from iree.compiler import ir
 
+from iree_insight.program.checkpoint import Reading
 from iree_insight.program.schema import Origin, Program, Provenance, Target
 from iree_insight.toolchain import cache
 from iree_insight.toolchain.flags import named_files
 from iree_insight.toolchain.jobs import announce
 from iree_insight.toolchain.request import Request
+from iree_insight.worker.checkpoint import CheckpointObserver
 from iree_insight.worker.compiler import Compiler, Unreadable
 from iree_insight.worker.foreign import ForeignCompiler
 from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
@@ -32,9 +34,11 @@ from iree_insight.worker.readers.weights import Weights
 
 
 def read_program(request: Request, folder: Path) -> bytes:
-    observer = _ProgramObserver()
-    run_pipeline(request, folder, observer)
-    return msgspec.msgpack.encode(observer.program)
+    """A packed `Reading`. Another compiler could not read a checkpoint that ours wrote."""
+    observer, keeper = _ProgramObserver(), CheckpointObserver()
+    run_pipeline(request, folder, *([] if request.is_foreign else [keeper]), observer)
+    program = msgspec.Raw(msgspec.msgpack.encode(observer.program))
+    return msgspec.msgpack.encode(Reading(program, keeper.checkpoint))
 
 
 class _ProgramObserver(Observer):

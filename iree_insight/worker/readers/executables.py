@@ -10,11 +10,12 @@ from iree_insight.worker.readers.extents import Extents
 from iree_insight.worker.readers.work import indexing_maps, loop_ranges, loops_of
 
 
-def alone(op: ir.Operation) -> ir.Module:
-    """A new module with a copy of this op, which then prints with its aliases and nothing else."""
-    with op.context, ir.Location.unknown():
+def alone(*ops: ir.Operation) -> ir.Module:
+    """A new module with copies of these ops, which print with their aliases and nothing else."""
+    with ops[0].context, ir.Location.unknown():
         module = ir.Module.create()
-        op.clone(ip=ir.InsertionPoint(module.body))
+        for op in ops:
+            op.clone(ip=ir.InsertionPoint(module.body))
     return module
 
 
@@ -22,10 +23,13 @@ def printed(module: ir.Module) -> str:
     return str(module.operation.get_asm(assume_verified=True))
 
 
+def executables_in(module: ir.Operation) -> list[ir.Operation]:
+    return [op for op in mlir.children(module) if op.name.endswith(".executable")]
+
+
 def read_dispatches(module: ir.Operation) -> dict[str, str]:
     """The text of each executable at `flow` or `stream`."""
-    executables = (op for op in mlir.children(module) if op.name.endswith(".executable"))
-    return {mlir.text(op, "sym_name"): printed(alone(op)) for op in executables}
+    return {mlir.text(op, "sym_name"): printed(alone(op)) for op in executables_in(module)}
 
 
 def read_variants(module: ir.Operation, *, configured: bool) -> list[Executable]:
