@@ -6,13 +6,23 @@ DEV_INSTALLED := .venv/.installed-dev
 JS_INSTALLED := js/node_modules/.package-lock.json
 VSCODE_INSTALLED := js/vscode/node_modules/.package-lock.json
 
-.PHONY: demo test lab bench vscode lint bundle bundle-check
+.PHONY: demo test test-iree lab bench vscode lint bundle bundle-check
 
 demo: $(INSTALLED)  ## Analyse the built-in transformer and write demo.html
 	$(BIN)/iree-insight demo
 
 test: $(DEV_INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The tests with another release as the installed IREE. The default is the oldest that is allowed.
+IREE ?= 3.12.0
+TESTS ?= tests
+test-iree: $(DEV_INSTALLED) .other-iree/with-runtime-$(IREE)
+	PYTHONPATH=$(CURDIR)/.other-iree/with-runtime-$(IREE) $(BIN)/pytest -n 2 --dist loadfile $(TESTS)
+
+.other-iree/with-runtime-%: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ \
+	  iree-base-compiler==$* iree-base-runtime==$*
 
 lab: $(DEV_INSTALLED)  ## Open the notebooks (a container often has only root)
 	$(BIN)/jupyter lab --allow-root notebooks

@@ -3,12 +3,15 @@
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 CASES = Path(__file__).parent / "cases"
+RELEASE = tuple(map(int, metadata.version("iree-base-compiler").split(".")[:2]))
+"""The installed IREE's. docs/compilers.md lists what the older ones do wrong."""
 PIN = {"batch_size": 1, "sequence_length": 128}
 HOST_FLAGS = (
     "--iree-hal-target-device=local",

@@ -29,11 +29,7 @@ _DISTRIBUTIONS = (
     ("distributed", False, "sweeps on a Dask cluster"),
 )
 # The releases that have been tested as the installed IREE. docs/compilers.md has the detail.
-_TESTED = {
-    "3.14.0": "",
-    "3.13.0": "only a part of our tests has been run on it",
-    "3.12.0": "only a part of our tests has been run on it",
-}
+_TESTED = ("3.12.0", "3.13.0", "3.14.0")
 # The builds that our tests give as another compiler, by the version that each reports.
 _TESTED_AS_OTHER = ("3.10.0rc20260107", "3.13.0rc20261016", "3.14.0rc20261115")
 
@@ -65,7 +61,7 @@ def _iree(name: str, program: str, flag: str) -> Check:
     version, compiler = installed(name), installed(DISTRIBUTION)
     if not check.ok:
         return check
-    caveat = _TESTED.get(version or "", f"our tests have been run on {', '.join(_TESTED)}")
+    caveat = "" if version in _TESTED else f"our tests have been run on {', '.join(_TESTED)}"
     if version != compiler:
         caveat = f"the compiler is {compiler}, and it may refuse that one's modules"
     detail = "; ".join(filter(None, (check.detail, caveat)))

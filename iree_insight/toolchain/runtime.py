@@ -119,13 +119,14 @@ def _run(tool: str, call: Call, *flags: str) -> str:
         )
         raise InsightError(f"{crash}\n{advice}", log=crash.log)
     if finished.returncode:
-        cause = _cause(finished.stderr)
+        log = finished.stderr or finished.stdout  # 3.12's benchmark tool prints its error there.
+        cause = _cause(log)
         if "bytecode version mismatch" in cause:
             cause = (
                 f"{cause.partition('; loading')[0]}. It was compiled by another release of IREE "
                 "than the installed runtime's. `bundle` writes it out for its own runtime."
             )
-        raise InsightError(f"The compiled model failed to run: {cause}", log=finished.stderr)
+        raise InsightError(f"The compiled model failed to run: {cause}", log=log)
     return finished.stdout
 
 

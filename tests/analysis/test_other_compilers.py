@@ -159,11 +159,10 @@ def test_a_program_that_a_file_s_flags_name_is_not_run(tmp_path):
 
 
 def test_triage_goes_by_that_compiler_where_ours_cannot_parse_the_file():
-    source = """util.global private @w {inlining_policy = #util.inline.never} = 1 : i32
-    func.func @main(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
-      %z = linalg.add ins(%x, %y : tensor<4xf32>, tensor<4xf32>) outs(%x : tensor<4xf32>)
-        -> tensor<4xf32>
-      return %z : tensor<4xf32>
+    source = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32>
+        attributes {note = #iree_codegen.translation_info<pipeline = CPUDefault>} {
+      %y = math.exp %x : tensor<4xf32>
+      return %y : tensor<4xf32>
     }"""
     assert ii.triage(source)["stage"].tolist() == ["parse"]
     assert ii.triage(source, compiler=other_compiler("3.10.0")).empty

@@ -11,7 +11,7 @@ import iree_insight as ii
 from iree_insight.cli import main
 from iree_insight.explore.findings import RULES
 from tests.explore.programs import Function
-from tests.inputs import CASES
+from tests.inputs import CASES, RELEASE
 
 MIB = 1 << 20
 SYNCS = """
@@ -178,7 +178,10 @@ def test_const_eval_turned_off_leaves_work_for_start_up():
 def test_weights_that_start_up_tiles_can_be_tiled_ahead_of_time():
     f, flags = Function(), ["--iree-opt-data-tiling"]
     source = f.returning(f.matmul(f.argument(8, 64), f.weight(64, 64)))
-    change, left = tried(source, ii.analyze(source, flags=flags), "startup_constants", flags)
+    analysis = ii.analyze(source, flags=flags)
+    can_tile_early = "tile the data" in finding(analysis, "startup_constants")["message"]
+    assert can_tile_early == (RELEASE >= (3, 14))
+    change, left = tried(source, analysis, "startup_constants", flags)
     assert (change["init_allocated_bytes"], left) == (-64 * 64 * 4, set())
 
 

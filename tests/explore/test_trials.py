@@ -13,11 +13,12 @@ from iree_insight.explore.findings import candidates
 from iree_insight.explore.findings.finding import Candidate
 from iree_insight.model.trial import Change
 from iree_insight.toolchain import process
+from iree_insight.toolchain.compilers import find_compiler, version_of
 from iree_insight.toolchain.flags import flag_name
 from iree_insight.toolchain.options import installed_options, is_on
 from tests.explore.programs import Function
 from tests.explore.test_findings import finding, rules
-from tests.inputs import CASES
+from tests.inputs import CASES, RELEASE, other_compiler
 
 MIB = 1 << 20
 GFX942 = "--iree-rocm-target=gfx942"
@@ -101,6 +102,9 @@ def test_unpacking_is_booked_at_its_net_growth():
 
 def test_early_tiling_keeps_eight_times_as_much_of_an_i4_weight():
     analysis = case("i4_pack.mlir", "--iree-opt-data-tiling")
+    if RELEASE < (3, 14):
+        assert EARLY not in finding(analysis, "startup_constants")["message"]
+        return
     row = trial(analysis, "startup_constants", EARLY)
     assert (row["verdict"], row["required_bytes_delta"]) == ("worse", 8 * 32768)
     assert "element type i4" in finding(analysis, "startup_constants")["message"]
@@ -174,10 +178,13 @@ def test_a_flag_that_the_installed_compiler_lacks_is_dropped(monkeypatch):
     assert finding(analysis, "split_by_reshape")["flags"] == []
 
 
-def test_every_candidate_is_an_option_of_the_installed_compiler():
+@pytest.mark.parametrize("release", [None, "3.10.0", "3.13.0"])
+def test_a_candidate_is_offered_to_the_releases_that_have_it(release):
+    compiler = release and find_compiler(other_compiler(release))
     listed = [one for one in vars(candidates).values() if isinstance(one, Candidate)]
     flags = [flag for one in (*listed, candidates.growth_limit(0)) for flag in one.change.flags]
-    assert set(map(flag_name, flags)) <= installed_options()
+    offered = [flag for flag in flags if candidates.is_in_release(flag, version_of(compiler))]
+    assert offered == [flag for flag in flags if flag_name(flag) in installed_options(compiler)]
 
 
 @pytest.mark.parametrize(

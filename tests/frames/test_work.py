@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import iree_insight as ii
-from tests.inputs import CASES
+from tests.inputs import CASES, RELEASE
 
 SOURCE = Path(__file__).with_name("work.mlir")
 COLUMNS = ["kind", "workload", "flops", "read_bytes", "written_bytes"]
@@ -48,7 +48,10 @@ EXPECTED = {
 
 @pytest.fixture(scope="module")
 def work():
-    return ii.analyze(SOURCE)
+    text = SOURCE.read_text("utf-8")
+    if RELEASE < (3, 13):  # Its sort works in place.
+        text = text.replace("sort dimension(1) ins(%x : tensor<4x10xi32>)", "sort dimension(1)")
+    return ii.analyze(text)
 
 
 def dispatches(a):

@@ -56,7 +56,8 @@ def _global(rng, name, width):
               util.return }}"""
         return text, False
     if form == "variable":
-        initial = rng.choice(("dense<0.0>", dense, parameter))
+        # Equal fills would share their storage, which IR at `stream` then counts once.
+        initial = rng.choice((f"dense<{data[0]:.6f}>", dense, parameter))
         return f"util.global private mutable @{name} = {initial} : {kind}", True
     value = dense if form == "constant" else parameter
     return f"util.global private @{name} = {value} : {kind}", False

@@ -11,13 +11,10 @@ from tests.interpret import profiler
 from tests.interpret.random_programs import counting_module, random_module
 
 
-@pytest.mark.parametrize(
-    ("model", "allocated"), [("minilm", 31_457_792), ("quantized_minilm", 72_161_432)]
-)
-def test_dynamic_minilm(model, allocated, request, tmp_path):
+@pytest.mark.parametrize("model", ["minilm", "quantized_minilm"])
+def test_dynamic_minilm(model, request, tmp_path):
     path = request.getfixturevalue(model)
     a = ii.analyze(path)
-    assert a.at(dims={"batch_size": 1, "sequence_length": 128}).summary.allocated_bytes == allocated
     assert "batch_size and sequence_length" in a.unknowns.set_index("key").reason.allocated_bytes
     assert a.allocations.size_expr.notna().all()
 

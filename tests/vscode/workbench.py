@@ -210,12 +210,16 @@ class Window:
         rows = self.page.locator(".quick-input-list .monaco-list-row")
         expect(rows.first).to_be_visible()
         box.fill(str(path))
-        if (
-            path.parent != self.folder and path.exists()
-        ):  # It ignores Enter while it lists a folder.
+        is_elsewhere = path.parent != self.folder and path.exists()
+        if is_elsewhere:
             expect(rows).to_have_count(len([*path.parent.iterdir()]) + 1)
-            expect(self.page.locator(".quick-input-progress.active")).to_have_count(0)
         box.press("Enter")
+        # It ignores Enter while it lists a folder, and does not always show that it is doing so.
+        for _ in range(10 if is_elsewhere else 0):
+            self.page.wait_for_timeout(1000)
+            if not box.is_visible() or box.input_value() != str(path):
+                break
+            box.press("Enter")
 
     def reload(self):
         with self.page.expect_event("load"):

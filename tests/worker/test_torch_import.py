@@ -19,7 +19,7 @@ from iree_insight.toolchain import runtime
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers.torch_file import TorchFile
-from tests.inputs import run
+from tests.inputs import RELEASE, run
 
 torch = pytest.importorskip("torch")
 
@@ -150,6 +150,8 @@ def test_derived_sizes_and_unusual_buffers():
     assert analysis.dims == {"past_dim0": 7, "past_dim0 + 1": 8}
     assert analysis.constant("levels").tolist() == model.levels.tolist()
     past, mask = torch.arange(7.0), torch.arange(8.0)
+    if RELEASE < (3, 13):  # It takes unsigned bytes as signed.
+        model.levels = model.levels.view(torch.int8)
     with measure.prepared(analysis._invocation, inputs=[past, mask]) as runnable:
         assert runtime.outputs(runnable.call) == [model(past, mask).flatten().tolist()]
 

@@ -1,5 +1,6 @@
 """The changes of flags that rules propose, and those of them that apply to a compile."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -7,10 +8,18 @@ from iree_insight.explore.findings.finding import Candidate
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.recipe import Recipe
 from iree_insight.model.trial import Change
+from iree_insight.toolchain.compilers import DISTRIBUTION
 from iree_insight.toolchain.flags import flag_name, is_about_the_target
 from iree_insight.toolchain.options import grouped, is_on
 
 ENCODER_FILE = "--iree-parameter-encoder-output-file"
+# The oldest tested release that has each flag, for those that 3.10 lacks.
+_SINCE = {
+    "iree-global-opt-use-im2col-for-convs": (3, 12),
+    "iree-parameter-encoder-mode": (3, 12),
+    "iree-parameter-encoder-output-file": (3, 12),
+    "iree-opt-experimental-early-data-tiling": (3, 14),
+}
 
 
 def _adding(idea: str, *flags: str) -> Candidate:
@@ -74,7 +83,10 @@ def applicable(invocation: Invocation, proposed: Iterable[Candidate]) -> list[Ca
     made, found = invocation.program.provenance, dict[Change, Candidate]()
     if made.phase != "start":
         return []
+    version = made.versions.get(DISTRIBUTION, "")
     for idea, change in proposed:
+        if not all(is_in_release(flag, version) for flag in change.flags):
+            continue
         if flags := tuple(flag for flag in change.flags if not is_on(flag, made.flags)):
             found.setdefault(Change(flags), Candidate(idea, Change(flags)))
     own = [
@@ -83,6 +95,12 @@ def applicable(invocation: Invocation, proposed: Iterable[Candidate]) -> list[Ca
         if not is_about_the_target(group[0])
     ]
     return [*found.values(), *own]
+
+
+def is_in_release(flag: str, version: str) -> bool:
+    """Told without running the compiler, which a saved file may not. A source build has all."""
+    numbers = re.match(r"(\d+)\.(\d+)", version)
+    return not numbers or tuple(map(int, numbers.groups())) >= _SINCE.get(flag_name(flag), ())
 
 
 def changed(recipe: Recipe, change: Change) -> Recipe:
