@@ -18,6 +18,7 @@ from tests.explore.test_findings import CALLS, NORMALIZE
 from tests.inputs import CASES
 from tests.ui.device.sources import BANDWIDTH, BOARD, HOSTILE, SUM
 from tests.ui.pages import exported
+from tests.ui.programs import FUNCTIONS
 
 BATCH = CASES / "stream/dynamic_batch.mlir"
 DIM = "arg0_dim0"
@@ -258,6 +259,28 @@ def test_what_to_vary_follows_the_sliders_in_every_form_until_it_is_chosen(tmp_p
         for one in (restored, ii.load(widget.save(tmp_path / "a.insight")).widget()):
             do(one, {"edit": "dim", "name": "arg0_dim1", "value": 8})
             assert one._handler.state.dimension == varied
+
+
+def test_each_function_keeps_its_sizes_and_values_in_every_form(tmp_path):
+    analysis = ii.analyze(FUNCTIONS)
+    start, dim = analysis.function, next(iter(analysis.dims))
+    widget = analysis.at(dims={dim: 5}).widget()
+    widget.function = "repeat"
+    widget.function = start
+    assert (widget.shapes[dim], widget.state) == (5, {})
+
+    widget.shapes = {dim: 9}
+    widget.function = "repeat"
+    do(widget, {"edit": "value", "name": "1", "value": "40"})
+    dispatches = widget.result.summary["dispatches"]
+    restored = analysis.widget()
+    restored.state = json.loads(json.dumps(widget.state))
+    reopened = ii.load(widget.save(tmp_path / "saved.insight")).widget()
+    for one in (restored, reopened, rebuilt(widget), widget):
+        one.function = start
+        assert one.shapes[dim] == 9
+        one.function = "repeat"
+        assert one.result.summary["dispatches"] == dispatches
 
 
 def test_the_python_undoes_the_edits_that_a_file_opens_with(tmp_path):

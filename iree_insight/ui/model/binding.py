@@ -62,8 +62,20 @@ def _scalars(invocation: Invocation) -> list[Control]:
 
 
 def set_function(state: State, edit: Json) -> State:
+    """A function comes back with the sizes and values that it was left with."""
+    now, first = state.invocation.binding, state.first.binding
     invocation = state.invocation.at(function=edit["value"])
-    return replace(state, invocation=invocation, dimension=None, dimension_chosen=False)
+    if invocation.function == now.function:
+        return state
+    left = {one.function: one for one in state.left}
+    if now != (first if now.function == first.function else Binding(now.function)):
+        left[now.function] = now
+    earlier = left.pop(invocation.function, first)
+    if earlier.function == invocation.function:
+        with suppress(InsightError):  # The source may have changed since.
+            invocation = invocation.with_binding(earlier)
+    kept = tuple(left.values())
+    return replace(state, invocation=invocation, left=kept, dimension=None, dimension_chosen=False)
 
 
 def set_dim(state: State, edit: Json) -> State:

@@ -115,6 +115,7 @@ VIEW: View[State] = View(
         "dim": binding.set_dim,
         "value": binding.set_value,
         "shapes": binding.set_shapes,
+        "left": keeping.set_left,
         "codegen": codegen.generate,
         "ir": codegen.fetch_ir,
         "history": history.fetch,

@@ -31,6 +31,8 @@ def choices(first: State, state: State) -> Iterator[Json]:
     for position in sorted(values.keys() | old.keys()):
         if values.get(position) != old.get(position):
             yield {"edit": "value", "name": str(position), "value": str(values.get(position, ""))}
+    if state.left:
+        yield {"edit": "left", "value": state.left}
     if state.dimension is not None:
         yield {"edit": "vary", "value": state.dimension, "chosen": state.dimension_chosen}
     if state.budget_bytes is not None:
@@ -51,6 +53,10 @@ def outcomes(state: State) -> Iterator[Json]:
     for rule, tried in _trials(state).items():
         yield {"edit": "try", "name": rule, "flags": [*tried.model.recipe.flags]}
     yield from history.outcomes(state)
+
+
+def set_left(state: State, edit: Json) -> State:
+    return replace(state, left=msgspec.convert(edit["value"], tuple[Binding, ...], str_keys=True))
 
 
 def add_trial(state: State, edit: Json) -> State:
@@ -99,6 +105,7 @@ class SavedState(msgspec.Struct, frozen=True, omit_defaults=True):
     accesses: list[Access] | None = None
     trials: dict[str, saved.Saved] = {}
     dimension_chosen: bool = False
+    left: tuple[Binding, ...] = ()
 
 
 def pack(state: State, own: Invocation | None = None) -> SavedState:
@@ -115,6 +122,7 @@ def pack(state: State, own: Invocation | None = None) -> SavedState:
         compiled=compiled,
         dimension=state.dimension,
         dimension_chosen=state.dimension_chosen,
+        left=state.left,
         budget_bytes=state.budget_bytes,
         checks=state.checks,
         canonical=state.canonical,
@@ -140,6 +148,7 @@ def restored(state: State, kept: SavedState, file: Stored) -> State:
         editing=device.unpack(kept.editing),
         dimension=kept.dimension,
         dimension_chosen=kept.dimension_chosen,
+        left=kept.left,
         budget_bytes=kept.budget_bytes,
         checks=kept.checks,
         canonical=kept.canonical,

@@ -37,6 +37,7 @@ class State(DeviceState):
     It follows the slider that moved last, unless `dimension_chosen`. `first` is the compile that
     the dashboard began with. `checks` names those that the user has asked for.
     `trials` has, by rule, the compile that a finding's flags were tried on and the one they gave.
+    `left` has the binding that each other function was left with, if that was edited.
     """
 
     invocation: Invocation
@@ -48,6 +49,7 @@ class State(DeviceState):
     canonical: tuple[Limits, Canonicalized] | None = None
     accesses: list[Access] | None = None
     trials: Mapping[str, tuple[Invocation, Invocation]] = field(default_factory=dict)
+    left: tuple[Binding, ...] = ()
 
     @property
     def budget(self) -> int | None:
