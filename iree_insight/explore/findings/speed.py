@@ -46,7 +46,9 @@ def spilling_kernels(invocation: Invocation) -> Finding | None:
         few = one.code.backend == "llvm-cpu" and spills < _LEAST_CPU_SPILLS
         return None if few else plural(spills, "spill")
 
-    return _finding(invocation, "Register spills", "registers spilled to memory", note)
+    on_cpu = all(target.is_cpu for target in invocation.program.targets)
+    what = f"{_LEAST_CPU_SPILLS} or more spills" if on_cpu else "registers spilled to memory"
+    return _finding(invocation, "Register spills", what, note)
 
 
 def idle_lanes(invocation: Invocation) -> Finding | None:

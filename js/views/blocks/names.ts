@@ -20,8 +20,17 @@ export function shortener(names: string[]) {
     }
     return counts.get(word) ?? 0;
   }
-  return (name: string, fits: (text: string) => boolean): Piece[] => {
+  function shorten(name: string, fits: (text: string) => boolean): Piece[] {
     if (fits(name)) return [[name, false]];
+    // Of a list of names, one that can be read says more than the remains of each.
+    const [, first, others, more = ""] = /^(\S+)(, \S.*?)( and \d+ more)?$/.exec(name) ?? [];
+    if (first && others) {
+      const rest: Piece[] = [
+        [others, true],
+        [more, false],
+      ];
+      return [...shorten(first, (text) => fits(text + joined(rest))), ...rest];
+    }
     const words = wordsOf(name);
     const order = [...words.entries()]
       .slice(0, -1)
@@ -31,14 +40,24 @@ export function shortener(names: string[]) {
     let pieces: Piece[] = [[name, false]];
     for (const [next] of order) {
       out.add(next);
-      pieces = [];
-      for (const [at, word] of words.entries()) {
-        const last = pieces.at(-1);
-        if (last?.[1] === out.has(at)) last[0] += word;
-        else pieces.push([word, out.has(at)]);
-      }
+      pieces = without(words, out);
       if (fits(joined(pieces))) break;
     }
     return pieces;
-  };
+  }
+  return shorten;
+}
+
+/** A dot after a gap goes with the gap, since it would read as a fourth dot of the ellipsis. */
+function without(words: string[], out: Set<number>): Piece[] {
+  const pieces: Piece[] = [];
+  for (const [at, word] of words.entries()) {
+    const last = pieces.at(-1);
+    if (last?.[1] === out.has(at)) last[0] += word;
+    else if (last?.[1] && word.startsWith(".")) {
+      last[0] += ".";
+      pieces.push([word.slice(1), false]);
+    } else pieces.push([word, out.has(at)]);
+  }
+  return pieces;
 }

@@ -59,6 +59,12 @@ export function Canvas({ drawing, centre, selected, look, activate, close }: Pro
       [...boxes.keys()].indexOf(unit as Unit)
     ];
 
+  // It opens with its whole width in view, where that leaves the text readable.
+  useLayoutEffect(() => {
+    const share = (port.current?.clientWidth ?? width) / width;
+    if (share >= LEAST_READABLE && share < 1) setZoom(share);
+  }, []);
+
   useLayoutEffect(() => {
     const [view, box] = [port.current, boxes.get(centre)];
     if (!view || !box) return;
@@ -188,4 +194,5 @@ export function Canvas({ drawing, centre, selected, look, activate, close }: Pro
   );
 }
 
+const LEAST_READABLE = 0.7;
 const ARROW = { markerUnits: "userSpaceOnUse", markerWidth: 7, markerHeight: 7 };
