@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Mapping
+from pathlib import Path
 
 from iree.compiler import ir
 from msgspec.structs import replace
 
 from iree_insight.program.checkpoint import Checkpoint
 from iree_insight.toolchain.request import Request
-from iree_insight.worker.pipeline import Hook, Observer, Point
+from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.executables import alone, executables_in
 
@@ -42,11 +43,16 @@ class CheckpointObserver(Observer):
             self.checkpoint = Checkpoint(self._dispatches, bare)
 
 
-def request_from(checkpoint: Checkpoint, request: Request) -> Request:
-    """The rest of the request's compile. It has the same kernels, and a module that cannot run."""
-    return replace(
-        request, format="mlir", path=None, content=checkpoint.module, pin={}, rewrites=()
-    )
+def resume(
+    checkpoint: Checkpoint, request: Request, folder: Path, observer: Observer
+) -> ir.Module | None:
+    """Runs the rest of the request's compile, and returns the executables that were at `flow`.
+
+    The compile has the same kernels as one from the source, in a module that cannot run.
+    """
+    rest = replace(request, format="mlir", path=None, content=checkpoint.module, rewrites=())
+    context = run_pipeline(rest, folder, observer, phase="stream").context
+    return ir.Module.parse(checkpoint.dispatches, context) if checkpoint.dispatches else None
 
 
 def _bytecode(module: ir.Operation) -> bytes:

@@ -85,8 +85,11 @@ class Observer:
         raise error
 
 
-def run_pipeline(request: Request, folder: Path, *observers: Observer) -> Compiler:
-    """Compile the request as far as any observer wants, and return the compiler as it ended."""
+def run_pipeline(request: Request, folder: Path, *observers: Observer, phase: str = "") -> Compiler:
+    """Compile the request as far as any observer wants, and return the compiler as it ended.
+
+    `phase` is the one that the source has been through. Without it, that is told from its ops.
+    """
     hooks = [(observer, observer.hooks()) for observer in observers]
 
     def wanting(point: Point) -> list[Hook]:
@@ -101,7 +104,9 @@ def run_pipeline(request: Request, folder: Path, *observers: Observer) -> Compil
         compiler: Compiler = ForeignCompiler(request, folder, flags, dumps=dumps)
     else:
         compiler = Compiler(request, folder, flags)
-    if request.format == "mlir" and not request.is_dumps and any(map(wanting, _ORDER[1:])):
+    if phase:
+        compiler.phase = phase
+    elif request.format == "mlir" and not request.is_dumps and any(map(wanting, _ORDER[1:])):
         compiler.phase = phase_of(compiler.module, request.name)
     for observer in observers:
         observer.compiler = compiler

@@ -170,5 +170,5 @@ def test_doctor(monkeypatch):
 def test_the_cache_is_shown_and_cleared(empty_cache, monkeypatch):
     monkeypatch.delenv("IREE_INSIGHT_CACHE_LIMIT", raising=False)
     cli("stats", DYNAMIC)
-    assert f"{empty_cache}: 1 entry" in cli("cache")
+    assert f"{empty_cache}: 2 entries" in cli("cache")
     assert "0 entries, 0 B of 2.00 GiB" in cli("cache", "--clear")

@@ -159,7 +159,7 @@ def test_an_interrupted_sweep_resumes(empty_cache):
         with pytest.raises(KeyboardInterrupt):
             ii.sweep(DYNAMIC, grid, executor=first)
     assert set(psutil.Process().children()) <= before
-    kept = len(cache.entries())
+    kept = len(cache.entries()) // 2  # Each has a checkpoint too.
     assert 1 <= kept < 4
     with Counting(1) as second:
         assert ii.sweep(DYNAMIC, grid, executor=second).points["dispatches"].tolist() == [2] * 4

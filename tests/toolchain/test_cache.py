@@ -84,8 +84,8 @@ def test_a_changed_file_that_a_flag_names(tmp_path):
 
 def test_a_damaged_entry_is_rebuilt():
     ii.analyze(SOURCE)
-    [(entry, size)] = cache.entries()
-    entry.write_bytes(entry.read_bytes()[: size // 2])
+    for entry, size in cache.entries():
+        entry.write_bytes(entry.read_bytes()[: size // 2])
     ran, analysis = compiles(SOURCE)
     assert ran
     assert analysis.summary["dispatches"] == 20
@@ -135,7 +135,7 @@ def test_eight_processes_compile_once(empty_cache):
     command = [sys.executable, "-c", script, SOURCE]
     children = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(8)]
     assert sorted(child.communicate()[0] for child in children) == ["1 False\n"] * 7 + ["1 True\n"]
-    assert len([*empty_cache.iterdir()]) == 1
+    assert len([*empty_cache.iterdir()]) == 2  # The program, and its checkpoint.
 
 
 def test_the_least_recently_used_entries_go_first(monkeypatch):

@@ -213,11 +213,13 @@ class Window:
         is_elsewhere = path.parent != self.folder and path.exists()
         if is_elsewhere:
             expect(rows).to_have_count(len([*path.parent.iterdir()]) + 1)
+        title = self.page.locator(".quick-input-title")
+        asked = title.text_content()
         box.press("Enter")
         # It ignores Enter while it lists a folder, and does not always show that it is doing so.
         for _ in range(10 if is_elsewhere else 0):
             self.page.wait_for_timeout(1000)
-            if not box.is_visible() or box.input_value() != str(path):
+            if not box.is_visible() or title.text_content() != asked:
                 break
             box.press("Enter")
 

@@ -10,7 +10,7 @@ from iree.compiler.passmanager import PassManager
 from iree_insight.program.checkpoint import Checkpoint
 from iree_insight.program.codegen import Executable, Executables
 from iree_insight.toolchain.request import Request
-from iree_insight.worker.checkpoint import request_from
+from iree_insight.worker.checkpoint import resume
 from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.executables import read_dispatches, read_variants
@@ -21,10 +21,9 @@ def read_executables(payload: tuple[Request, bool, Checkpoint | None], folder: P
     """The payload's flag says whether to go on until IREE has configured the kernels."""
     request, configured, checkpoint = payload
     observer = _ExecutableObserver(configured)
-    rest = request_from(checkpoint, request) if checkpoint else request
-    compiler = run_pipeline(rest, folder, observer)
-    if checkpoint and checkpoint.dispatches:
-        at_flow = ir.Module.parse(checkpoint.dispatches, compiler.context)
+    if checkpoint is None:
+        run_pipeline(request, folder, observer)
+    elif at_flow := resume(checkpoint, request, folder, observer):
         observer.dispatches |= read_dispatches(at_flow.operation)
     return msgspec.msgpack.encode(Executables(tuple(observer.variants), observer.dispatches))
 
