@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from tests.inputs import CASES
 from tests.ui.driving import block, click_on, column, open_tab, row_count
+from tests.ui.programs import FUNCTIONS
 
 _SETUP = f"""
 import iree_insight as ii
@@ -18,8 +19,11 @@ from IPython.display import display
 from iree_insight import demo
 a = ii.analyze(demo.source()).at(dims={{"sequence_length": 128}})
 two = ii.analyze({str(CASES / "memory/cache_argument.mlir")!r})
+functions = ii.analyze({FUNCTIONS!r})
 slot = display(a.widget(), display_id=True)
 """
+AS_SEEN = """(cells) => cells.map((cell) => cell.scrollWidth > cell.clientWidth ? "cut" :
+    [...cell.querySelector("bdi").childNodes].map((one) => one.data ?? "…").join(""))"""
 FIND = "Find the largest that fits"
 
 
@@ -192,10 +196,7 @@ def test_cut_names_still_differ_and_times_have_one_precision(show, notebook):
     type_in(block(dashboard, "constants").get_by_role("searchbox"), "feed_forward weight")
     names = column(dashboard, "constants", 1)
     expect(names.first.locator(".ii-elided").first).to_be_attached()
-    seen = names.evaluate_all(
-        """(cells) => cells.map((cell) => cell.scrollWidth > cell.clientWidth ? "cut" :
-            [...cell.querySelector("bdi").childNodes].map((one) => one.data ?? "…").join(""))"""
-    )
+    seen = names.evaluate_all(AS_SEEN)
     assert len(set(seen)) == len(seen) > 3
     assert "cut" not in seen
 
@@ -222,3 +223,25 @@ def test_a_table_follows_a_slider_in_view_or_not_and_stays_scrolled(show, notebo
         slider.press("ArrowRight")
         expect(grid).not_to_have_text(before)
         expect(grid).to_have_js_property("scrollTop", 112)
+
+
+def test_cut_sources_differ_where_only_a_middle_word_does(show, notebook):
+    dashboard = show(tab="Commands")
+    notebook.page.set_viewport_size({"width": 700, "height": 1400})
+    type_in(block(dashboard, "commands").get_by_role("searchbox"), "LayerNormalization")
+    cells = rows(dashboard, "commands").locator("[role=gridcell]:last-child:has(bdi)")
+    expect(cells.first.locator(".ii-elided").first).to_be_attached()
+    seen = dict(zip(cells.all_text_contents(), cells.evaluate_all(AS_SEEN), strict=True))
+    assert len(set(seen.values())) == len(seen) > 3
+    assert "cut" not in seen.values()
+
+
+def test_a_row_that_another_function_moves_keeps_its_source(show):
+    dashboard = show("functions", tab="Commands")
+    rows(dashboard, "commands").first.click()
+    source = block(dashboard, "source").locator("figcaption code")
+    label = source.inner_text()
+    dashboard.get_by_role("combobox", name="Function").select_option("repeat")
+    expect(dashboard.get_by_role("slider")).to_have_count(0)
+    expect(rows(dashboard, "commands").first).to_have_attribute("aria-selected", "false")
+    expect(source).to_have_text(label)

@@ -261,7 +261,8 @@ def test_what_to_vary_follows_the_sliders_in_every_form_until_it_is_chosen(tmp_p
             assert one._handler.state.dimension == varied
 
 
-def test_each_function_keeps_its_sizes_and_values_in_every_form(tmp_path):
+@pytest.mark.parametrize("size", [5, 9, None])
+def test_each_function_keeps_its_sizes_and_values_in_every_form(size, tmp_path):
     analysis = ii.analyze(FUNCTIONS)
     start, dim = analysis.function, next(iter(analysis.dims))
     widget = analysis.at(dims={dim: 5}).widget()
@@ -269,16 +270,16 @@ def test_each_function_keeps_its_sizes_and_values_in_every_form(tmp_path):
     widget.function = start
     assert (widget.shapes[dim], widget.state) == (5, {})
 
-    widget.shapes = {dim: 9}
+    widget.shapes = {dim: size}
     widget.function = "repeat"
     do(widget, {"edit": "value", "name": "1", "value": "40"})
     dispatches = widget.result.summary["dispatches"]
-    restored = analysis.widget()
+    restored = analysis.at(dims={dim: 5}).widget()
     restored.state = json.loads(json.dumps(widget.state))
     reopened = ii.load(widget.save(tmp_path / "saved.insight")).widget()
     for one in (restored, reopened, rebuilt(widget), widget):
         one.function = start
-        assert one.shapes[dim] == 9
+        assert one.shapes[dim] == size
         one.function = "repeat"
         assert one.result.summary["dispatches"] == dispatches
 

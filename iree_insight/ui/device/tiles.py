@@ -1,5 +1,6 @@
 """The figures at the top of the Device tab."""
 
+import math
 from collections import defaultdict
 
 from iree_insight.cost.code import price
@@ -106,7 +107,7 @@ def _change(label: str, after: float | None, before: float | None, subject: str)
     ratio = after / before
     change = change_text(ratio)
     if abs(ratio - 1) < 0.001:
-        change = "no change" if ratio == 1 else "under 0.1%"
+        change = "no change" if math.isclose(ratio, 1) else "under 0.1%"
     elif not 0.5 < ratio < 2:
         change = f"{max(ratio, 1 / ratio):,.1f}× {'slower' if ratio > 1 else 'faster'}"
     return blocks.tile(label, change, detail=f"{subject} takes {format_seconds(before)}")

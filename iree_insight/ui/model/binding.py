@@ -63,15 +63,11 @@ def _scalars(invocation: Invocation) -> list[Control]:
 
 def set_function(state: State, edit: Json) -> State:
     """A function comes back with the sizes and values that it was left with."""
-    now, first = state.invocation.binding, state.first.binding
-    invocation = state.invocation.at(function=edit["value"])
+    now, invocation = state.invocation.binding, state.invocation.at(function=edit["value"])
     if invocation.function == now.function:
         return state
-    left = {one.function: one for one in state.left}
-    if now != (first if now.function == first.function else Binding(now.function)):
-        left[now.function] = now
-    earlier = left.pop(invocation.function, first)
-    if earlier.function == invocation.function:
+    left = {one.function: one for one in (*state.left, now) if one.dims or one.values}
+    if earlier := left.pop(invocation.function, None):
         with suppress(InsightError):  # The source may have changed since.
             invocation = invocation.with_binding(earlier)
     kept = tuple(left.values())

@@ -31,7 +31,7 @@ def choices(first: State, state: State) -> Iterator[Json]:
     for position in sorted(values.keys() | old.keys()):
         if values.get(position) != old.get(position):
             yield {"edit": "value", "name": str(position), "value": str(values.get(position, ""))}
-    if state.left:
+    if state.left or not same:
         yield {"edit": "left", "value": state.left}
     if state.dimension is not None:
         yield {"edit": "vary", "value": state.dimension, "chosen": state.dimension_chosen}

@@ -37,7 +37,7 @@ class State(DeviceState):
     It follows the slider that moved last, unless `dimension_chosen`. `first` is the compile that
     the dashboard began with. `checks` names those that the user has asked for.
     `trials` has, by rule, the compile that a finding's flags were tried on and the one they gave.
-    `left` has the binding that each other function was left with, if that was edited.
+    `left` has the binding that each other function was left with, unless that is empty.
     """
 
     invocation: Invocation

@@ -85,11 +85,14 @@ export function Table({ block, store }: Props<TableBlock>) {
     Object.fromEntries(
       columns.flatMap((one) => (one.choose ? [[one.choose, String(cell(one, row) ?? "")]] : [])),
     );
-  const row = last?.block === block.id ? (last.row ?? -1) : -1;
-  // A patch may have put another row in its place.
-  const isSame = row >= 0 && JSON.stringify(choiceOf(row)) === JSON.stringify(last?.choice);
-  const cursor = isSame ? row : -1;
-  useShowsPick(store, block.id, isSame && rows.includes(cursor));
+  const cursor = useMemo(() => {
+    if (last?.block !== block.id || last.row === undefined) return -1;
+    const wanted = JSON.stringify(last.choice);
+    const isSame = (row: number) => JSON.stringify(choiceOf(row)) === wanted;
+    // A patch may have moved the row, and put another in its place.
+    return isSame(last.row) ? last.row : (sorted.find(isSame) ?? -1);
+  }, [sorted, last]);
+  useShowsPick(store, block.id, rows.includes(cursor));
   function isSelected(row: number): boolean {
     if (cursor >= 0) return row === cursor;
     // Many rows share a source, so only the other facets can name a row.

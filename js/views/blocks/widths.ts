@@ -38,6 +38,7 @@ export function track(column: TableColumn, place: number): string {
   const head = width(`${column.label} ↓`, FONTS.text);
   const wanted = Math.min(Math.max(head, column.bar ? 96 : 0, ...cells), LONGEST);
   if (wanted <= SHORT) return `${wanted}px`;
-  const least = Math.min(wanted, place && format !== "code" ? SHORT : NAME);
+  const isName = !place || format === "code" || ["source", "layer"].includes(column.key);
+  const least = Math.min(wanted, isName ? NAME : SHORT);
   return `minmax(${least}px, ${wanted * (place ? 1 : 1.25)}fr)`;
 }

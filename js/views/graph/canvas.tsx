@@ -186,8 +186,11 @@ export function Canvas({ drawing, centre, selected, look, activate, close }: Pro
         <button type="button" aria-label="Zoom in" onClick={() => scale(1.25)}>
           +
         </button>
-        <button type="button" onClick={zoom === 1 ? fit : () => setZoom(1)}>
-          {zoom === 1 ? "Fit" : "100%"}
+        <button type="button" onClick={fit}>
+          Fit
+        </button>
+        <button type="button" onClick={() => setZoom(1)}>
+          100%
         </button>
       </span>
     </div>

@@ -15,6 +15,7 @@ from iree_insight.device.properties import PROPERTIES
 from iree_insight.model.measurement import Measurement, Timing
 from iree_insight.toolchain import process
 from iree_insight.ui.core.blocks import to_json
+from iree_insight.ui.device import tiles
 from tests.ui.device.sources import BANDWIDTH, BOARD, SUM, WIDE
 
 
@@ -256,6 +257,11 @@ def test_a_measurement_is_compared_only_at_its_own_settings(tab, settings, chang
     tab.send("device", BOARD.replace(**change))
     assert tab.tile("Measured time") == ("2 ms" if is_current else "other settings")
     assert ("accuracy" in tab.blocks()) == is_current
+
+
+def test_sums_that_differ_only_by_rounding_are_no_change():
+    assert tiles._change("Edits", 0.1 + 0.2, 0.3, "it")["value"] == "no change"
+    assert tiles._change("Edits", 0.3001, 0.3, "it")["value"] == "under 0.1%"
 
 
 @pytest.mark.parametrize(
