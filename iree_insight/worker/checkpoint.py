@@ -51,8 +51,9 @@ def resume(
     The compile has the same kernels as one from the source, in a module that cannot run.
     """
     rest = replace(request, format="mlir", path=None, content=checkpoint.module, rewrites=())
-    context = run_pipeline(rest, folder, observer, phase="stream").context
-    return ir.Module.parse(checkpoint.dispatches, context) if checkpoint.dispatches else None
+    run_pipeline(rest, folder, observer, phase="stream")
+    # In the compile's context, a resource that both modules have would be renamed.
+    return ir.Module.parse(checkpoint.dispatches, ir.Context()) if checkpoint.dispatches else None
 
 
 def _bytecode(module: ir.Operation) -> bytes:

@@ -5,6 +5,7 @@ import pytest
 
 import iree_insight as ii
 from iree_insight.toolchain.programs import iree_program
+from tests.explore.programs import Function
 from tests.inputs import HOST_FLAGS, run
 from tests.interpret.random_programs import random_module
 from tests.interpret.stateful_programs import stateful_module
@@ -68,3 +69,10 @@ def assert_same_results(make, seed, folder):
 )
 def test_text_or_bytecode_at_any_phase_fresh_cached_or_saved(make, seed, tmp_path):
     assert_same_results(make, seed, tmp_path)
+
+
+def test_a_traced_program_is_known_at_each_phase(tmp_path):
+    f = Function()
+    text = f.returning(f.matmul(f.matmul(f.argument(8, 16), f.weight(16, 32)), f.weight(32, 8)))
+    for way, one in arrivals(text, ["--iree-flow-trace-dispatch-tensors"], tmp_path):
+        assert one.summary["dispatches"] == 2, way

@@ -7,6 +7,8 @@ import random
 
 import numpy as np
 
+from tests.inputs import RELEASE
+
 _WIDTHS = (16, 48, 80)
 
 
@@ -56,8 +58,9 @@ def _global(rng, name, width):
               util.return }}"""
         return text, False
     if form == "variable":
-        # Equal fills would share their storage, which IR at `stream` then counts once.
-        initial = rng.choice((f"dense<{data[0]:.6f}>", dense, parameter))
+        # In 3.12, equal fills share their storage, which IR at `stream` then counts once.
+        fill = 0 if RELEASE >= (3, 13) else data[0]
+        initial = rng.choice((f"dense<{fill:.6f}>", dense, parameter))
         return f"util.global private mutable @{name} = {initial} : {kind}", True
     value = dense if form == "constant" else parameter
     return f"util.global private @{name} = {value} : {kind}", False

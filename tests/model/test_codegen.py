@@ -220,8 +220,8 @@ def test_the_command_line(tmp_path):
     assert "\tvfmadd" in said("ir", source, 0, "--stage", "asm")
 
 
-@pytest.mark.parametrize("flags", [(), ("--iree-opt-data-tiling",)])
-def test_code_generation_goes_on_from_the_first_compile(flags, empty_cache):
+@pytest.mark.parametrize("flag", ["--iree-flow-trace-dispatch-tensors", "--iree-opt-data-tiling"])
+def test_code_generation_goes_on_from_the_first_compile(flag, empty_cache):
     def generate():
         activities = []
         with process.supervised(progress=activities.append):
@@ -231,13 +231,13 @@ def test_code_generation_goes_on_from_the_first_compile(flags, empty_cache):
 
     f = Function()
     source = f.returning(f.matmul(f.argument(8, 256), f.weight(256, 256)))
-    a = ii.analyze(source, flags=flags)
+    a = ii.analyze(source, flags=[flag])
     dispatch = a.commands.query("command == 'dispatch'")["command_id"].iloc[0]
     assert max(size for _, size in cache.entries()) < 4 * 256 * 256, "The weight was kept."
     rows, texts, began_anew = generate()
     assert not began_anew
 
-    a = ii.analyze(source, flags=flags)
+    a = ii.analyze(source, flags=[flag])
     cache.clear()
     again, same_texts, began_anew = generate()
     assert began_anew

@@ -7,7 +7,10 @@ from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.weights import host_ops
 
 _PAST_STREAM = ("vm.module", "hal.command_buffer.", "hal.device.queue.")
-_SCHEDULED = ("stream.cmd.", "stream.resource.", "stream.tensor.import", "stream.tensor.export")
+_SCHEDULED = (
+    *("stream.cmd.", "stream.resource."),
+    *("stream.tensor.import", "stream.tensor.export", "stream.tensor.trace"),
+)
 _UNSCHEDULED = ("stream.async.", "stream.tensor.", "flow.", "hal.tensor.", "linalg.", "tensor.")
 # At `flow`, all arithmetic on tensors is inside executables, and only these ops hold tensors.
 _HOLD_TENSORS = (

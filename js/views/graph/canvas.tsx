@@ -197,5 +197,5 @@ export function Canvas({ drawing, centre, selected, look, activate, close }: Pro
   );
 }
 
-const LEAST_READABLE = 0.7;
+const LEAST_READABLE = 0.6;
 const ARROW = { markerUnits: "userSpaceOnUse", markerWidth: 7, markerHeight: 7 };
