@@ -153,7 +153,7 @@ class Dashboard(anywidget.AnyWidget):
             self._handler.handle(edit)
 
     def _forward(self, patch: Patch) -> None:
-        # Compressed, a slider's step is an eighth of the size, and reaches the page sooner.
+        # Compressed, a slider's step is a quarter of the size, and reaches the page sooner.
         self.send(base64.b64encode(zlib.compress(to_json(patch).encode(), 1)).decode())
         self._copy.follow(patch)
         self._mirror()
