@@ -49,7 +49,7 @@ EXPECTED = {
 @pytest.fixture(scope="module")
 def work():
     text = SOURCE.read_text("utf-8")
-    if RELEASE < (3, 13):  # Its sort works in place.
+    if RELEASE < (3, 14):  # Its sort works in place.
         text = text.replace("sort dimension(1) ins(%x : tensor<4x10xi32>)", "sort dimension(1)")
     return ii.analyze(text)
 

@@ -58,8 +58,8 @@ def _global(rng, name, width):
               util.return }}"""
         return text, False
     if form == "variable":
-        # In 3.12, equal fills share their storage, which IR at `stream` then counts once.
-        fill = 0 if RELEASE >= (3, 13) else data[0]
+        # Before 3.14, equal fills share their storage, which IR at `stream` then counts once.
+        fill = 0 if RELEASE >= (3, 14) else data[0]
         initial = rng.choice((f"dense<{fill:.6f}>", dense, parameter))
         return f"util.global private mutable @{name} = {initial} : {kind}", True
     value = dense if form == "constant" else parameter
