@@ -1,4 +1,4 @@
-"""The generated code that a device would run, and the time of one compiled kernel on it."""
+"""The generated code that a device would run."""
 
 from collections.abc import Sequence
 from dataclasses import replace

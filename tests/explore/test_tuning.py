@@ -249,6 +249,8 @@ def test_a_target_that_cannot_run_here_is_ranked_by_its_spills(tmp_path):
     assert "not measured" in repr(tuning)
     before, after = tuning.baseline.codegen().iloc[0], tuning.best.codegen().iloc[0]
     assert after["spills"] < before["spills"]
+    if inputs.RELEASE >= (3, 14):
+        assert before["spills"] == 99
     assert after["mma"] == before["mma"]
     place = tuning.write(tmp_path / "tuned")
     inputs.run("iree-compile", "model.mlirbc", "@flags.txt", "-o", "model.vmfb", cwd=place)

@@ -6,15 +6,19 @@ import pytest
 
 import iree_insight as ii
 from benchmarks import corpus
-from tests.inputs import run
+from tests.inputs import PIN, RELEASE, run
 from tests.interpret import profiler
 from tests.interpret.random_programs import counting_module, random_module
 
 
-@pytest.mark.parametrize("model", ["minilm", "quantized_minilm"])
-def test_dynamic_minilm(model, request, tmp_path):
+@pytest.mark.parametrize(
+    ("model", "allocated"), [("minilm", 31_457_792), ("quantized_minilm", 72_161_432)]
+)
+def test_dynamic_minilm(model, allocated, request, tmp_path):
     path = request.getfixturevalue(model)
     a = ii.analyze(path)
+    if RELEASE >= (3, 14):
+        assert a.at(dims=PIN).summary.allocated_bytes == allocated
     assert "batch_size and sequence_length" in a.unknowns.set_index("key").reason.allocated_bytes
     assert a.allocations.size_expr.notna().all()
 
