@@ -139,8 +139,11 @@ def test_a_sweep_takes_edits_and_every_output_follows_the_theme(run_notebook, la
     expect(static).to_have_attribute("data-theme", "light")
 
     # The last cell holds the script. Run again it shows nothing, so an earlier cell takes over.
-    page.locator(".jp-Cell .cm-content").nth(2).click()
-    page.keyboard.press("Control+Enter")
+    # A change of theme ends after the colours have changed, and may still move the cells.
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    editor = page.locator(".jp-Cell .cm-content").nth(2)
+    editor.click()
+    editor.press("Control+Enter")
     expect(page.locator(".jp-OutputArea .ii")).to_have_count(1)
     text = saved_with_ctrl_s(page, path_of(lab, page), '"execution_count": 4')
     assert copies_of_the_script(text) == 1
