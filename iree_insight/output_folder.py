@@ -2,12 +2,12 @@
 
 import contextlib
 import hashlib
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike, as_path, copy_atomically
+from iree_insight.toolchain.process import scratch
 
 _MANIFEST = "iree-insight.sha256"
 
@@ -22,9 +22,9 @@ def output_folder(folder: PathLike) -> Iterator[tuple[Path, Path]]:
     target = as_path(folder)
     try:
         require_folder(target)
-        with tempfile.TemporaryDirectory(prefix="iree-insight-") as draft:
-            yield Path(draft), target
-            _move(Path(draft), target)
+        with scratch() as draft:
+            yield draft, target
+            _move(draft, target)
     except OSError as error:
         raise InsightError(f"Cannot write {target}: {error.strerror or error}.") from None
 

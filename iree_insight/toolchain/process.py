@@ -18,6 +18,7 @@ from typing import IO
 
 from iree_insight.errors import InsightError
 from iree_insight.toolchain.process_group import Group, process_group
+from iree_insight.toolchain.watchdog import removed_at_death
 
 PROGRESS_MARK = "\x1eprogress "
 _POLL_S = 0.05
@@ -52,7 +53,6 @@ class _Supervision:
 
 _UNSUPERVISED = _Supervision()
 _supervision = ContextVar("supervision", default=_UNSUPERVISED)
-_scratch_folders: ContextVar[tuple[Path, ...]] = ContextVar("scratch_folders", default=())
 
 
 @contextlib.contextmanager
@@ -103,22 +103,21 @@ def check_cancelled() -> None:
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder that is gone afterwards, whatever happened."""
-    try:
-        folder = tempfile.TemporaryDirectory(prefix="iree-insight-", ignore_cleanup_errors=True)
-    except OSError as error:
-        raise InsightError(f"Cannot make a temporary folder: {error}.") from None
-    with folder as name:
-        _scratch_folders.set((*_scratch_folders.get(), Path(name)))
+    with contextlib.ExitStack() as stack:
         try:
-            yield Path(name)
+            made = tempfile.TemporaryDirectory(prefix="iree-insight-", ignore_cleanup_errors=True)
+            folder = Path(stack.enter_context(made))
+            stack.enter_context(removed_at_death(folder))
+        except OSError as error:
+            raise InsightError(f"Cannot make a temporary folder: {error}.") from None
+        stack.callback(made.cleanup)  # A large folder takes a while, so its watchdog ends last.
+        try:
+            yield folder
         except (InsightError, OSError) as error:
             if not isinstance(error, Cancelled | FolderFull):
-                _require_room(Path(name), f"{error}\n{getattr(error, 'log', '')}")
+                _require_room(folder, f"{error}\n{getattr(error, 'log', '')}")
             raise
-        else:
-            _require_room(Path(name), "")  # Some tools cut their output short and still succeed.
-        finally:
-            _scratch_folders.set(tuple(f for f in _scratch_folders.get() if f != Path(name)))
+        _require_room(folder, "")  # Some tools cut their output short and still succeed.
 
 
 def _require_room(folder: Path, log: str) -> None:
@@ -173,7 +172,7 @@ def run(
     check_cancelled()
     with contextlib.ExitStack() as stack:
         try:
-            group = stack.enter_context(process_group(_scratch_folders.get()))
+            group = stack.enter_context(process_group())
             child = group.start(
                 [os.fspath(word) for word in argv],
                 stdin=subprocess.DEVNULL,

@@ -7,11 +7,10 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-# The read returns when our end of the pipe closes, which only our death does before the group ends.
-_WATCHDOG = 'trap "" TERM HUP; read -r _; kill -TERM 0; rm -rf -- "$@"; kill -KILL 0'
+from iree_insight.toolchain.watchdog import held_by_tools, watchdog
+
 _EXTENDED_LIMITS = 9
 _KILL_ON_JOB_CLOSE = 0x2000
 
@@ -26,8 +25,8 @@ class Group(NamedTuple):
 if sys.platform == "win32":
 
     @contextlib.contextmanager
-    def process_group(scratch: Sequence[Path]) -> Iterator[Group]:
-        """A job object, which Windows ends when its last handle closes. `scratch` stays behind."""
+    def process_group() -> Iterator[Group]:
+        """A job object, which Windows ends when its last handle closes."""
         kernel = ctypes.WinDLL("kernel32")
         kernel.CreateJobObjectW.restype = ctypes.c_void_p
         job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
@@ -55,18 +54,14 @@ if sys.platform == "win32":
 else:
 
     @contextlib.contextmanager
-    def process_group(scratch: Sequence[Path]) -> Iterator[Group]:
-        """Its leader is a shell that waits for our death, and then also removes `scratch`."""
-        with subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "iree-insight-watchdog", *scratch],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            process_group=0,
-        ) as leader:
+    def process_group() -> Iterator[Group]:
+        """Its leader is a shell that waits for our death."""
+        with watchdog("kill -KILL 0") as leader:
 
             def start(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
-                return subprocess.Popen(argv, process_group=leader.pid, **options)
+                return subprocess.Popen(
+                    argv, process_group=leader.pid, pass_fds=held_by_tools(), **options
+                )
 
             def kill() -> None:
                 with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -33,8 +34,11 @@ def temporary(tmp_path, monkeypatch, empty_cache):
 
 
 def compiler(parent=None):
-    jobs = (c for c in psutil.Process(parent).children() if "read_program" in " ".join(c.cmdline()))
-    return next(jobs, None)
+    for child in psutil.Process(parent).children():
+        with suppress(psutil.NoSuchProcess):
+            if "read_program" in " ".join(child.cmdline()):
+                return child
+    return None
 
 
 def on_first_step(action):
@@ -100,30 +104,43 @@ def test_the_child_does_not_outlive_the_command(sign, status, temporary):
         cli.send_signal(sign)
         assert b"Traceback" not in cli.communicate()[1]
     assert cli.returncode == status
-    deadline = time.monotonic() + 60
-    while alive(child):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_until(lambda: not alive(child) and not any(temporary.iterdir()))
 
 
-def test_no_tool_outlives_a_killed_caller(temporary):
-    script = (
-        "from iree_insight.toolchain import process\n"
-        "with process.scratch():\n"
-        "    process.run(['sh', '-c', 'trap \"\" TERM; sleep 600 & sleep 601'])"
-    )
-    with subprocess.Popen([sys.executable, "-c", script]) as caller:
-        started = []
-        while sum(child.name() == "sleep" for child in started) < 2:
-            assert caller.poll() is None
-            time.sleep(0.02)
-            started = psutil.Process(caller.pid).children(recursive=True)
-        assert [*temporary.iterdir()]
-        caller.kill()
-    deadline = time.monotonic() + 60
-    while any(map(alive, started)):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+def kill_caller(script, is_ready):
+    """Run a Python script, kill it when it is ready, and wait for all that it started to end."""
+    imports = "import time\nfrom iree_insight.toolchain import process\n"
+    with subprocess.Popen([sys.executable, "-c", imports + script]) as caller:
+        started = psutil.Process(caller.pid).children
+        try:
+            wait_until(lambda: is_ready(started(recursive=True)))
+            doomed = started(recursive=True)
+        finally:
+            caller.kill()
+    wait_until(lambda: not any(map(alive, doomed)))
+
+
+def test_no_tool_outlives_a_killed_caller():
+    script = "process.run(['sh', '-c', 'trap \"\" TERM; sleep 600 & sleep 601'])"
+    kill_caller(script, lambda started: sum(child.name() == "sleep" for child in started) == 2)
+
+
+WRITER = 'trap "" TERM; while :; do mkdir -p "$0/dumps/$((n += 1))"; done'
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "with process.scratch() as folder: (folder / 'dumps').mkdir(); time.sleep(600)",
+        f"with process.scratch() as folder: process.run(['sh', '-c', {WRITER!r}, folder])",
+        "from iree_insight.output_folder import output_folder\n"
+        "with output_folder('unused') as (folder, _): (folder / 'dumps').mkdir(); time.sleep(600)",
+    ],
+    ids=["between tools", "while a tool writes", "with a draft of its output"],
+)
+def test_a_killed_caller_leaves_no_folder(script, temporary):
+    kill_caller(script, lambda _: any(temporary.glob("*/dumps")))
+    assert [*temporary.iterdir()] == []
 
 
 def test_a_kernel_whose_compiler_was_killed_is_compiled_again(monkeypatch):
@@ -152,3 +169,10 @@ def alive(child):
         return child.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

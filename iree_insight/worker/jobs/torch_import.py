@@ -13,7 +13,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.fx import Graph, Node
 
 from iree_insight.errors import InsightError
-from iree_insight.toolchain import process
+from iree_insight.toolchain import within_job
 from iree_insight.toolchain.programs import iree_program
 from iree_insight.toolchain.request import Request
 from iree_insight.worker import torch_compat
@@ -221,7 +221,7 @@ def _refused_ops(program: ExportedProgram, bytecode: bytes, folder: Path) -> set
     (source := folder / "trial.mlirbc").write_bytes(bytecode)
     flags = ["--compile-to=input", "--emit-mlir-bytecode", *_PRINT_ON_FAILURE]
     output = folder / "converted.mlirbc"
-    log = process.run([iree_program("iree-compile"), source, *flags, "-o", output]).stderr
+    log = within_job.run([iree_program("iree-compile"), source, *flags, "-o", output]).stderr
     names = re.findall(r"(\S+):1:1: error", log)
     if _UNCONVERTED_OPERAND.search(log):
         names = re.findall(r'\btorch\.(?:aten\.|operator).* loc\("([^"]+)":1:1\)$', log, re.M)
