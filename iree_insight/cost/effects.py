@@ -14,24 +14,32 @@ from iree_insight.device.description import DeviceDesc, edited
 from iree_insight.device.properties import CORE_KEYS, ELEMENT_TYPES, PEAK_KEYS, PROPERTIES
 from iree_insight.model.invocation import Invocation
 
+_UNPRICED = {
+    "MEMORY_SIZE_IN_BYTES": "it is the budget that the Memory tab starts with",
+    **{
+        key: "only the canonicalizer reads it"
+        for key, known in PROPERTIES.items()
+        if known.group == "Canonicalizer"
+    },
+}
+
 
 def remarks(invocation: Invocation, before: DeviceDesc, device: DeviceDesc) -> dict[str, str]:
     """For each edited figure, why it moves no time, or which assumed figures follow it."""
-    keys = [
-        key
-        for key, known in PROPERTIES.items()
-        if "cost model" in known.effect and before.get(key) != device.get(key)
-    ]
+    changed = [key for key in PROPERTIES if before.get(key) != device.get(key)]
+    found = {
+        key: f"No effect on the time: {_UNPRICED[key]}." for key in changed if key in _UNPRICED
+    }
+    keys = [key for key in changed if "cost model" in PROPERTIES[key].effect]
     demand = demand_of(invocation.execution)
     if not keys or demand.unknown or not len(demand.cases):
-        return {}
+        return found
     codes = known_codes(invocation, device)
 
     def by_term(of: DeviceDesc) -> np.ndarray:
         return np.asarray(terms_of(invocation.execution, of, codes).seconds.sum(axis=0))
 
     seconds, from_code = by_term(device), bool(codes) and device.type != "GPU"
-    found = {}
     for key in keys:
         undone = edited(device, {key: before.get(key)})
         old, new = completed(undone)[0], completed(device)[0]

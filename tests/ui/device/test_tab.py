@@ -273,6 +273,9 @@ def test_sums_that_differ_only_by_rounding_are_no_change():
         ("L3_BANDWIDTH_IN_GB_PER_S", 7, "has no L3 cache"),
         ("L1_CACHE_SIZE_IN_BYTES", 64, "the same levels"),
         ("NUM_CORES", 1, "holds when none is set"),
+        ("MEMORY_SIZE_IN_BYTES", 4096, "the budget that the Memory tab starts with"),
+        ("CANONICALIZER_MAX_ITERS", 3, "only the canonicalizer reads it"),
+        ("CANONICALIZER_MAX_NUM_REWRITES", 3, "only the canonicalizer reads it"),
     ],
 )
 def test_an_edit_that_moves_no_time_says_why(tab, key, value, reason):
