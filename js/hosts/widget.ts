@@ -1,15 +1,19 @@
 /** The anywidget. The document is a trait, so it shows while the kernel is busy. */
 import { strFromU8, strToU8, unzlibSync } from "fflate";
 import { mount } from "../views/app";
-import type { Request } from "../views/document";
+import type { Edit } from "../views/document";
+import { followOutputs, type Manager } from "./outputs";
 
 interface Model {
   get(name: "_document" | "_id"): string;
-  send(request: Request): void;
+  send(request: Edit): void;
   on(event: string, listener: (patch: string) => void): void;
   off(event: string, listener: (patch: string) => void): void;
   /** Only Jupyter's front ends have one. */
-  widget_manager?: { get_model?(id: string): Promise<Connection>; kernel?: Kernel | null };
+  widget_manager?: Manager & {
+    get_model?(id: string): Promise<Connection>;
+    kernel?: Kernel | null;
+  };
 }
 
 interface Connection {
@@ -48,7 +52,7 @@ export const widget = {
     el.setAttribute(isConnected() ? "data-ii-live" : "data-ii-restored", id);
 
     const lose = () => view.connect(false);
-    function send(request: Request) {
+    function send(request: Edit) {
       try {
         model.send(request);
       } catch {
@@ -66,12 +70,13 @@ export const widget = {
     const ended = manager?.kernel?.disposed;
     ended?.connect(lose);
     follow();
-    const keys = new AbortController();
-    shareKeys(el, keys.signal);
+    const shown = new AbortController();
+    shareKeys(el, shown.signal);
+    if (isConnected() && followOutputs(manager, shown.signal)) send({ edit: "copy" });
     return () => {
       for (const [event, listener] of listeners) model.off(event, listener);
       ended?.disconnect(lose);
-      keys.abort();
+      shown.abort();
       view.dispose();
     };
   },

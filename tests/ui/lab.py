@@ -57,6 +57,7 @@ def jupyterlab(home):
     folder.mkdir()
     settings = {
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        "docmanager-extension/plugin": {"autosave": False},
         # Otherwise a cell that is out of view has no DOM.
         "notebook-extension/tracker": {"windowingMode": "none"},
     }

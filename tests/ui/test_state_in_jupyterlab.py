@@ -104,6 +104,43 @@ def test_edits_outlive_a_reload_and_the_kernel(run_notebook, lab, page, tmp_path
     offline.close()
 
 
+def test_the_saved_copy_follows_edits_across_a_reload(run_notebook, lab, page):
+    notebook = run_notebook(f"{START}\na", "if 'again' in dir(): display(a)\nagain = True")
+    dashboard, path = notebook.dashboard, path_of(lab, page)
+    saved_with_ctrl_s(page, path, '"execution_count": 2')
+
+    # An edit that the file does not have when the page is reloaded.
+    open_tab(dashboard, "Memory")
+    dashboard.get_by_role("textbox", name="Memory budget").click()
+    page.keyboard.press("Control+a")
+    page.keyboard.type("3MiB\n")
+    page.wait_for_function(
+        "jupyterapp.shell.currentWidget.context.model.toString().includes('3.00 MiB')"
+    )
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.reload()
+    expect(block(dashboard, "fit")).to_contain_text("3.00 MiB", timeout=60_000)
+    assert "3.00 MiB" not in path.read_text()
+    open_tab(dashboard, "Memory")
+    saved_with_ctrl_s(page, path, "3.00 MiB")
+
+    dashboard.get_by_role("textbox", name="Memory budget").click()
+    page.keyboard.press("Control+a")
+    page.keyboard.type("5MiB\n")
+    assert "3.00 MiB" not in saved_with_ctrl_s(page, path, "5.00 MiB")
+
+    # The cell that held the script gives it up, though it was run before the reload.
+    editor = page.locator(".jp-Cell .cm-content").nth(1)
+    editor.click()
+    editor.press("Control+Enter")
+    expect(page.locator(".jp-OutputArea .ii")).to_have_count(2)
+    assert copies_of_the_script(saved_with_ctrl_s(page, path, '"execution_count": 3')) == 1
+
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.reload()
+    expect(block(dashboard, "fit")).to_contain_text("5.00 MiB", timeout=60_000)
+
+
 def test_a_sweep_takes_edits_and_every_output_follows_the_theme(run_notebook, lab, page):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     notebook = run_notebook(

@@ -42,16 +42,26 @@ def script() -> str:
     return f"globalThis.{global_name()} ??= (() => {{\n{bundle.script()}return ireeInsight;\n}})();"
 
 
-def _output(html: str = "") -> Json:
-    return {"text/html": html, "text/plain": ""}
+class _Output:
+    """An output that is added to the running cell, and can be rewritten later.
 
+    A notebook does not store display ids, so js/hosts/outputs.ts finds it by its metadata.
+    """
 
-def _display(html: str) -> Any:
-    from IPython.display import DisplayHandle
+    def __init__(self, html: str = "") -> None:
+        self._id = uuid.uuid4().hex
+        self.write(html, is_new=True)
 
-    handle = DisplayHandle()  # type: ignore[no-untyped-call]
-    handle.display(_output(html), raw=True)  # type: ignore[no-untyped-call]
-    return handle
+    def write(self, html: str, *, is_new: bool = False) -> None:
+        from IPython.display import display
+
+        display(  # type: ignore[no-untyped-call]
+            {"text/html": html, "text/plain": ""},
+            raw=True,
+            metadata={"iree_insight_output": self._id},
+            display_id=self._id,
+            update=not is_new,
+        )
 
 
 class _Notebook:
@@ -60,15 +70,15 @@ class _Notebook:
     def __init__(self, shell: Any) -> None:
         self.due: list[StaticCopy] = []
         self._shell = shell
-        self._slots: list[tuple[str | None, Any]] = []
-        self._holder: Any = None
+        self._slots: list[tuple[str | None, _Output]] = []
+        self._holder: _Output | None = None
         shell.events.register("pre_run_cell", self._forget_cleared)
         shell.events.register("post_run_cell", self._after_cell)
 
     def add_slot(self) -> None:
         if self._holder is not None:
-            self._holder.update(_output(), raw=True)
-        self._holder = _display(self._html())
+            self._holder.write("")
+        self._holder = _Output(self._html())
         self._slots.append((self._request().get("cellId"), self._holder))
 
     def _html(self) -> str:
@@ -85,7 +95,7 @@ class _Notebook:
     def _after_cell(self, _result: object) -> None:
         if self._slots and self._holder is not self._slots[-1][1]:
             self._holder = self._slots[-1][1]
-            self._holder.update(_output(self._html()), raw=True)
+            self._holder.write(self._html())
         while self.due:
             self.due.pop().refresh()
 
@@ -100,7 +110,8 @@ class StaticCopy:
 
     def __init__(self, handler: Handler[Any], widget_id: str) -> None:
         self._handler, self._widget_id = handler, widget_id
-        self._outputs: list[Any] = []
+        self._outputs: list[_Output] = []
+        self._sent: list[tuple[_Output, str]] = []
         self._lock = threading.Lock()
         self._timer_lock = threading.Lock()
         self._due_at: float | None = None
@@ -116,7 +127,7 @@ class StaticCopy:
         notebook = _notebook_of(shell)
         notebook.add_slot()
         with self._lock:
-            self._outputs.append(_display(""))
+            self._outputs.append(_Output())
             self._written = None
         # The copy is made at the end of the cell, so that the widget does not wait for it.
         notebook.due.append(self)
@@ -149,8 +160,15 @@ class StaticCopy:
             ui = state.pop("ui", {})
             if self._report is None or self._report[0] != state:
                 self._report = state, self._handler.report(small=True)
-            for output in self._outputs:
-                output.update(_output(self._html({**self._report[1], "ui": ui})), raw=True)
+            report: Doc = {**self._report[1], "ui": ui}
+            self._sent = [(output, self._html(report)) for output in self._outputs]
+        self.send()
+
+    def send(self) -> None:
+        """A page that was reloaded asks for this: it has the copy as it was last saved."""
+        with self._lock:
+            for output, html in self._sent:
+                output.write(html)
 
     def _html(self, report: Doc) -> str:
         id, summary = f"ii-{uuid.uuid4().hex}", summary_html(self._handler)

@@ -149,6 +149,8 @@ class Dashboard(anywidget.AnyWidget):
     def _receive(self, _widget: object, edit: object, _buffers: object) -> None:
         if edit == {"edit": "script"}:
             self._script = notebook.script()
+        elif edit == {"edit": "copy"}:
+            self._copy.send()
         elif isinstance(edit, dict):
             self._handler.handle(edit)
 
