@@ -23,13 +23,20 @@ type Slot = (kernel: unknown, message: Message) => void;
 /** The parts of JupyterLab's widget manager that we use. */
 export interface Manager {
   context?: { model: { cells: Iterable<{ outputs?: Outputs }> } };
-  kernel?: { iopubMessage?: { connect(slot: Slot): void; disconnect(slot: Slot): void } } | null;
+  kernel?: { iopubMessage?: { connect(slot: Slot): void } } | null;
 }
 
-/** Returns false in a front end that gives no access to its notebook. */
-export function followOutputs(manager: Manager | undefined, signal: AbortSignal): boolean {
+const followed = new WeakSet<object>();
+
+/**
+ * Follows a kernel until its connection is disposed, since the outputs outlive their widgets.
+ * Returns false in a front end that gives no access to its notebook.
+ */
+export function followOutputs(manager: Manager | undefined): boolean {
   const [context, messages] = [manager?.context, manager?.kernel?.iopubMessage];
   if (!context || !messages) return false;
+  if (followed.has(messages)) return true;
+  followed.add(messages);
 
   const apply: Slot = (_kernel, { header, content: { data, metadata } }) => {
     const id = header.msg_type === "update_display_data" && metadata[MARK];
@@ -44,6 +51,5 @@ export function followOutputs(manager: Manager | undefined, signal: AbortSignal)
     }
   };
   messages.connect(apply);
-  signal.addEventListener("abort", () => messages.disconnect(apply));
   return true;
 }

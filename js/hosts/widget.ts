@@ -72,7 +72,7 @@ export const widget = {
     follow();
     const shown = new AbortController();
     shareKeys(el, shown.signal);
-    if (isConnected() && followOutputs(manager, shown.signal)) send({ edit: "copy" });
+    if (isConnected() && followOutputs(manager)) send({ edit: "copy" });
     return () => {
       for (const [event, listener] of listeners) model.off(event, listener);
       ended?.disconnect(lose);

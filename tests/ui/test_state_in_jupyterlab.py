@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from iree_insight.ui.core import notebook as outputs
@@ -29,6 +30,19 @@ def saved_with_ctrl_s(page, path, wanted):
         page.keyboard.press("Control+s")
         page.wait_for_timeout(700)
     return text
+
+
+def run_cell(page, index):
+    editor = page.locator(".jp-Cell .cm-content").nth(index)
+    editor.click()
+    editor.press("Control+Enter")
+
+
+def type_budget(dashboard, text):
+    open_tab(dashboard, "Memory")
+    dashboard.get_by_role("textbox", name="Memory budget").click()
+    dashboard.page.keyboard.press("Control+a")
+    dashboard.page.keyboard.type(f"{text}\n")
 
 
 def copies_of_the_script(text):
@@ -110,10 +124,7 @@ def test_the_saved_copy_follows_edits_across_a_reload(run_notebook, lab, page):
     saved_with_ctrl_s(page, path, '"execution_count": 2')
 
     # An edit that the file does not have when the page is reloaded.
-    open_tab(dashboard, "Memory")
-    dashboard.get_by_role("textbox", name="Memory budget").click()
-    page.keyboard.press("Control+a")
-    page.keyboard.type("3MiB\n")
+    type_budget(dashboard, "3MiB")
     page.wait_for_function(
         "jupyterapp.shell.currentWidget.context.model.toString().includes('3.00 MiB')"
     )
@@ -124,21 +135,63 @@ def test_the_saved_copy_follows_edits_across_a_reload(run_notebook, lab, page):
     open_tab(dashboard, "Memory")
     saved_with_ctrl_s(page, path, "3.00 MiB")
 
-    dashboard.get_by_role("textbox", name="Memory budget").click()
-    page.keyboard.press("Control+a")
-    page.keyboard.type("5MiB\n")
+    type_budget(dashboard, "5MiB")
     assert "3.00 MiB" not in saved_with_ctrl_s(page, path, "5.00 MiB")
 
     # The cell that held the script gives it up, though it was run before the reload.
-    editor = page.locator(".jp-Cell .cm-content").nth(1)
-    editor.click()
-    editor.press("Control+Enter")
+    run_cell(page, 1)
     expect(page.locator(".jp-OutputArea .ii")).to_have_count(2)
     assert copies_of_the_script(saved_with_ctrl_s(page, path, '"execution_count": 3')) == 1
 
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     page.reload()
     expect(block(dashboard, "fit")).to_contain_text("5.00 MiB", timeout=60_000)
+
+
+@pytest.mark.parametrize("closed", [False, True], ids=["an unsaved dashboard", "a closed one"])
+def test_the_script_is_saved_once_after_a_reload(closed, run_notebook, lab, page):
+    later = "if 'again' in dir(): display(a)"
+    notebook = run_notebook(f"{START}\nw = a.widget()\nw", later, f"{later}\nagain = True")
+    path = path_of(lab, page)
+    saved_with_ctrl_s(page, path, '"execution_count": 3')
+    if not closed:
+        run_cell(page, 1)
+        expect(page.locator("[data-ii-live]")).to_have_count(2)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.reload()
+    expect(page.locator("[data-ii-live]")).to_have_count(1, timeout=60_000)
+    if closed:
+        notebook.python("w.close()")
+        expect(page.locator("[data-ii-live]")).to_have_count(0)
+
+    run_cell(page, 2)
+    expect(page.locator(".jp-Cell").nth(2).locator("[data-ii-live]")).to_have_count(1)
+    text = saved_with_ctrl_s(page, path, f'"execution_count": {4 if closed else 5}')
+    assert copies_of_the_script(text) == 1
+
+
+def test_outputs_that_a_run_has_cleared_get_no_updates(run_notebook, page):
+    notebook = run_notebook(f"{START}\nw = a.widget()", "w")
+    for count in (3, 4):
+        run_cell(page, 1)
+        expect(page.locator(".jp-InputPrompt").nth(1)).to_have_text(f"[{count}]:")
+        expect(page.locator("[data-ii-live]")).to_have_count(1)
+    page.evaluate(
+        """() => {
+            window.updated = new Set();
+            const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+            kernel.iopubMessage.connect((_, { header, content }) => {
+                if (header.msg_type === "update_display_data") {
+                    updated.add(content.metadata.iree_insight_output);
+                }
+            });
+        }"""
+    )
+    type_budget(notebook.dashboard, "3MiB")
+    page.wait_for_function(
+        "jupyterapp.shell.currentWidget.context.model.toString().includes('3.00 MiB')"
+    )
+    assert page.evaluate("updated.size") == 1
 
 
 def test_a_sweep_takes_edits_and_every_output_follows_the_theme(run_notebook, lab, page):
@@ -156,10 +209,7 @@ def test_a_sweep_takes_edits_and_every_output_follows_the_theme(run_notebook, la
 
     block(dashboard, "points").get_by_role("gridcell", name="arg0_dim0=12").click()
     expect(figure(dashboard, "Memory needed").first).to_have_text(NEEDED[12])
-    open_tab(dashboard, "Memory")
-    dashboard.get_by_role("textbox", name="Memory budget").click()
-    page.keyboard.press("Control+a")
-    page.keyboard.type("1MiB\n")
+    type_budget(dashboard, "1MiB")
     # 640 KiB of weights leave 384 KiB, for 118 rows of 3.25 KiB.
     dashboard.get_by_role("button", name="Set arg0_dim0 to 118").click()
     notebook.until("w.result[1].dims == {'arg0_dim0': 118} and w.result[0].dims == s[0].dims")
@@ -178,9 +228,7 @@ def test_a_sweep_takes_edits_and_every_output_follows_the_theme(run_notebook, la
     # The last cell holds the script. Run again it shows nothing, so an earlier cell takes over.
     # A change of theme ends after the colours have changed, and may still move the cells.
     expect(page.locator("#jupyterlab-splash")).to_have_count(0)
-    editor = page.locator(".jp-Cell .cm-content").nth(2)
-    editor.click()
-    editor.press("Control+Enter")
+    run_cell(page, 2)
     expect(page.locator(".jp-OutputArea .ii")).to_have_count(1)
     text = saved_with_ctrl_s(page, path_of(lab, page), '"execution_count": 4')
     assert copies_of_the_script(text) == 1

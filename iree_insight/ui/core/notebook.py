@@ -48,7 +48,8 @@ class _Output:
     A notebook does not store display ids, so js/hosts/outputs.ts finds it by its metadata.
     """
 
-    def __init__(self, html: str = "") -> None:
+    def __init__(self, cell: str | None, html: str) -> None:
+        self.cell, self.is_cleared = cell, False
         self._id = uuid.uuid4().hex
         self.write(html, is_new=True)
 
@@ -64,22 +65,32 @@ class _Output:
         )
 
 
+def _shown(outputs: list[_Output]) -> list[_Output]:
+    return [output for output in outputs if not output.is_cleared]
+
+
 class _Notebook:
-    """The slots of one kernel's notebook, each with the id of its cell."""
+    """Our outputs in one kernel's notebook."""
 
     def __init__(self, shell: Any) -> None:
         self.due: list[StaticCopy] = []
         self._shell = shell
-        self._slots: list[tuple[str | None, _Output]] = []
+        self._outputs: list[_Output] = []
+        self._slots: list[_Output] = []
         self._holder: _Output | None = None
         shell.events.register("pre_run_cell", self._forget_cleared)
         shell.events.register("post_run_cell", self._after_cell)
 
+    def add_output(self, html: str = "") -> _Output:
+        self._outputs.append(output := _Output(self._request().get("cellId"), html))
+        return output
+
     def add_slot(self) -> None:
-        if self._holder is not None:
-            self._holder.write("")
-        self._holder = _Output(self._html())
-        self._slots.append((self._request().get("cellId"), self._holder))
+        # A page that was reloaded has the script wherever it was when the file was saved.
+        for slot in self._slots:
+            slot.write("")
+        self._holder = self.add_output(self._html())
+        self._slots.append(self._holder)
 
     def _html(self) -> str:
         return f"<style>{bundle.style()}</style><script>{script()}</script>"
@@ -90,11 +101,13 @@ class _Notebook:
     def _forget_cleared(self, _info: object) -> None:
         request = self._request()
         cleared = {request.get("cellId"), *request.get("deletedCells", ())} - {None}
-        self._slots = [slot for slot in self._slots if slot[0] not in cleared]
+        for output in self._outputs:
+            output.is_cleared = output.cell in cleared
+        self._outputs, self._slots = _shown(self._outputs), _shown(self._slots)
 
     def _after_cell(self, _result: object) -> None:
-        if self._slots and self._holder is not self._slots[-1][1]:
-            self._holder = self._slots[-1][1]
+        if self._slots and self._holder is not self._slots[-1]:
+            self._holder = self._slots[-1]
             self._holder.write(self._html())
         while self.due:
             self.due.pop().refresh()
@@ -127,7 +140,7 @@ class StaticCopy:
         notebook = _notebook_of(shell)
         notebook.add_slot()
         with self._lock:
-            self._outputs.append(_Output())
+            self._outputs = [*_shown(self._outputs), notebook.add_output()]
             self._written = None
         # The copy is made at the end of the cell, so that the widget does not wait for it.
         notebook.due.append(self)
@@ -135,7 +148,7 @@ class StaticCopy:
 
     def follow(self, _patch: Patch) -> None:
         with self._timer_lock:
-            if self._outputs:
+            if _shown(self._outputs):
                 if self._due_at is None:
                     threading.Thread(target=self._refresh_when_quiet, daemon=True).start()
                 self._due_at = time.monotonic() + _QUIET_S
@@ -161,14 +174,15 @@ class StaticCopy:
             if self._report is None or self._report[0] != state:
                 self._report = state, self._handler.report(small=True)
             report: Doc = {**self._report[1], "ui": ui}
-            self._sent = [(output, self._html(report)) for output in self._outputs]
+            self._sent = [(output, self._html(report)) for output in _shown(self._outputs)]
         self.send()
 
     def send(self) -> None:
         """A page that was reloaded asks for this: it has the copy as it was last saved."""
         with self._lock:
             for output, html in self._sent:
-                output.write(html)
+                if not output.is_cleared:
+                    output.write(html)
 
     def _html(self, report: Doc) -> str:
         id, summary = f"ii-{uuid.uuid4().hex}", summary_html(self._handler)
