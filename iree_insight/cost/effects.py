@@ -47,7 +47,7 @@ def remarks(invocation: Invocation, before: DeviceDesc, device: DeviceDesc) -> d
             found[key] = "No effect on the time: it is the value that holds when none is set."
         elif from_code and PROPERTIES[key].flag:
             continue  # The other value has other code.
-        elif math.isclose(by_term(undone).sum(), seconds.sum(), rel_tol=1e-12):
+        elif math.isclose(by_term(undone).sum(), seconds.sum()):
             reason = _unread(key, device, from_code) or _reason(demand, new, key, seconds)
             found[key] = f"No effect on the time: {reason}."
         elif moved := [

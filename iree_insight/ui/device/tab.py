@@ -6,6 +6,8 @@ from iree_insight.cost.effects import remarks
 from iree_insight.cost.estimate import roofs
 from iree_insight.cost.generated import known_codes
 from iree_insight.device.choose import choose
+from iree_insight.device.flags import no_effect, target_flags
+from iree_insight.device.properties import PROPERTIES
 from iree_insight.device.text import title, value_text
 from iree_insight.frames.sources import provenance_facts
 from iree_insight.measure.run import cores
@@ -30,7 +32,7 @@ def needs(state: State) -> object:
 
 def device(state: State) -> list[Block]:
     editing, flags = state.editing, state.invocation.model.recipe.flags
-    said = remarks(state.invocation, editing.unedited, editing.device)
+    said = remarks(state.invocation, editing.unedited, editing.device) | _target_remarks(state)
     below = check_results(state)
     panel = editor(editing, live=state.live, below=below, flags=flags, remarks=said, span=5)
     costs = costs_of(state.invocation, editing.device)
@@ -52,6 +54,27 @@ def device(state: State) -> list[Block]:
         blocks.source(),
         *_others(state),
     ]
+
+
+def _target_remarks(state: State) -> dict[str, str]:
+    """A target acts through the compile, so an edit of it alone may move no time."""
+    before, device = state.editing.unedited, state.editing.device
+    if target_flags(before) == target_flags(device):
+        return {}
+    if tasks.is_for_another_target(state):
+        text = "The program changes only when you compile for this device."
+    elif known_codes(state.invocation, device) is None:
+        text = "It changes the generated code, which a rough estimate does not read."
+    else:
+        return {}
+    flags = state.invocation.model.recipe.flags
+    return {
+        key: text
+        for key, known in PROPERTIES.items()
+        if known.group == "Target"
+        and before.get(key) != device.get(key)
+        and not no_effect(device, key, flags)
+    }
 
 
 def _target(state: State) -> list[Block]:

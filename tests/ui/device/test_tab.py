@@ -286,6 +286,28 @@ def test_an_edit_that_moves_no_time_says_why(tab, key, value, reason):
     assert tab.row(BANDWIDTH)["warning"] is None
 
 
+def test_an_edit_that_moves_only_the_last_digits_says_why():
+    analysis = ii.analyze(SUM, device=BOARD)
+    analysis.estimate(codegen=True)
+    tab = Tab(analysis)
+    tab.set("L3_CACHE_SIZE_IN_BYTES", 24)
+    assert tab.tile("Against the baseline") == "no change"
+    assert "No effect on the time" in tab.row("L3_CACHE_SIZE_IN_BYTES")["warning"]
+    tab.handler.close()
+
+
+def test_an_edited_target_says_how_it_acts(tab):
+    tab.set("TARGET_CPU", "znver3")
+    assert "only when you compile for this device" in tab.row("TARGET_CPU")["warning"]
+    assert tab.row("TARGET_TRIPLE")["warning"] is None
+    tab.send("run_tool", name="compile")
+    tab.settle()
+    assert "a rough estimate does not read" in tab.row("TARGET_CPU")["warning"]
+    tab.send("price_code")
+    tab.settle()
+    assert tab.row("TARGET_CPU")["warning"] is None
+
+
 def test_each_saved_format_keeps_the_chosen_device(tab, tmp_path):
     tab.send("add_device", "SPECIAL")
     system = tab.handler.trait("system")
