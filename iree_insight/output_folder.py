@@ -7,7 +7,7 @@ from pathlib import Path
 
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike, as_path, copy_atomically
-from iree_insight.toolchain.process import scratch
+from iree_insight.toolchain.process import require_room, scratch
 
 _MANIFEST = "iree-insight.sha256"
 
@@ -24,6 +24,7 @@ def output_folder(folder: PathLike) -> Iterator[tuple[Path, Path]]:
         require_folder(target)
         with scratch() as draft:
             yield draft, target
+            require_room(draft)  # Files that were cut short must not replace good ones.
             _move(draft, target)
     except OSError as error:
         raise InsightError(f"Cannot write {target}: {error.strerror or error}.") from None

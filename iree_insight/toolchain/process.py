@@ -115,12 +115,12 @@ def scratch() -> Iterator[Path]:
             yield folder
         except (InsightError, OSError) as error:
             if not isinstance(error, Cancelled | FolderFull):
-                _require_room(folder, f"{error}\n{getattr(error, 'log', '')}")
+                require_room(folder, f"{error}\n{getattr(error, 'log', '')}")
             raise
-        _require_room(folder, "")  # Some tools cut their output short and still succeed.
+        require_room(folder)  # Some tools cut their output short and still succeed.
 
 
-def _require_room(folder: Path, log: str) -> None:
+def require_room(folder: Path, log: str = "") -> None:
     """A tool that cannot write often removes what it wrote, so its words count too."""
     usage = shutil.disk_usage(folder.parent)
     here = str(folder) in log or "IO failure on output stream" in log  # LLVM names no file.

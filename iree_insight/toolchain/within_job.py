@@ -30,6 +30,7 @@ def run(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
+            close_fds=False,  # It inherits the job's `watchdog.held_by_tools`.
             # After a crash, LLVM would spend seconds on looking up the stack's symbols.
             env={
                 **os.environ,

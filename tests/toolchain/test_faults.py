@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,9 +13,11 @@ import psutil
 import pytest
 
 import iree_insight as ii
+from iree_insight.output_folder import output_folder
 from iree_insight.toolchain import process
 from iree_insight.toolchain.kernels.compile import compile_executable
 from iree_insight.toolchain.llvm.clang import find_clang
+from iree_insight.toolchain.watchdog import held_by_tools
 from tests.inputs import CASES, program
 
 SOURCE = CASES / "stream/loop.mlir"
@@ -162,6 +165,27 @@ def test_a_full_temporary_folder_is_named(temporary):
         (folder / "out").symlink_to("/dev/full")
         command = ["-c", "-x", "c", os.devnull, "-S", "-o", folder / "out"]
         find_clang().run(command, folder=folder)
+
+
+def test_a_draft_on_a_full_disk_replaces_nothing(tmp_path, monkeypatch):
+    with output_folder(tmp_path / "out") as (draft, _):
+        (draft / "model.vmfb").write_text("whole")
+    full = shutil.disk_usage(tmp_path)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
+    with pytest.raises(process.FolderFull), output_folder(tmp_path / "out") as (draft, _):
+        (draft / "model.vmfb").write_text("wh")
+    assert (tmp_path / "out/model.vmfb").read_text() == "whole"
+
+
+def test_a_folder_waits_for_the_tools_of_a_job_too():
+    [held] = held_by_tools()
+    tool = [
+        sys.executable,
+        "-c",
+        f"import os; exit(os.fstat({held}).st_ino != {os.fstat(held)[1]})",
+    ]
+    job = f"from iree_insight.toolchain import within_job; exit(within_job.run({tool}).returncode)"
+    assert process.run([sys.executable, "-c", job]).returncode == 0
 
 
 def alive(child):
