@@ -5,7 +5,8 @@ from pathlib import PurePath
 from iree_insight.cost.effects import remarks
 from iree_insight.cost.estimate import roofs
 from iree_insight.cost.generated import known_codes
-from iree_insight.device.choose import choose
+from iree_insight.device.choose import choose, completed, nearest_preset
+from iree_insight.device.description import edited
 from iree_insight.device.flags import no_effect, target_flags
 from iree_insight.device.properties import PROPERTIES
 from iree_insight.device.text import title, value_text
@@ -57,7 +58,7 @@ def device(state: State) -> list[Block]:
 
 
 def _target_remarks(state: State) -> dict[str, str]:
-    """A target acts through the compile, so an edit of it alone may move no time."""
+    """A target acts through the compile, and picks the preset that gives the assumed figures."""
     before, device = state.editing.unedited, state.editing.device
     if target_flags(before) == target_flags(device):
         return {}
@@ -68,13 +69,17 @@ def _target_remarks(state: State) -> dict[str, str]:
     else:
         return {}
     flags = state.invocation.model.recipe.flags
-    return {
-        key: text
+    undone = {
+        key: before.get(key)
         for key, known in PROPERTIES.items()
         if known.group == "Target"
         and before.get(key) != device.get(key)
         and not no_effect(device, key, flags)
     }
+    old, (new, assumed) = completed(edited(device, undone))[0], completed(device)
+    if any(old.get(key) != new[key] for key in assumed):
+        text = f"It moves the assumed figures, which come from {nearest_preset(device)}. {text}"
+    return dict.fromkeys(undone, text)
 
 
 def _target(state: State) -> list[Block]:

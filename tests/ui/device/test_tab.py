@@ -308,6 +308,16 @@ def test_an_edited_target_says_how_it_acts(tab):
     assert tab.row("TARGET_CPU")["warning"] is None
 
 
+def test_an_edited_target_says_when_it_moves_assumed_figures():
+    device = BOARD.replace(TARGET_TRIPLE="x86_64-linux-gnu", TARGET_CPU="znver3")
+    tab = Tab(ii.analyze(SUM, device=device))
+    tab.set("TARGET_CPU", "znver2")  # One preset stands in for both.
+    assert "assumed figures" not in tab.row("TARGET_CPU")["warning"]
+    tab.set("TARGET_CPU", "icelake-server")
+    assert "moves the assumed figures" in tab.row("TARGET_CPU")["warning"]
+    tab.handler.close()
+
+
 def test_each_saved_format_keeps_the_chosen_device(tab, tmp_path):
     tab.send("add_device", "SPECIAL")
     system = tab.handler.trait("system")
