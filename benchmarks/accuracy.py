@@ -24,7 +24,7 @@ from benchmarks.shared import PIN, minilm
 from iree_insight.cost.estimate import estimate
 from iree_insight.cost.generated import generated_codes
 from iree_insight.cost.samples import fastest_times
-from iree_insight.measure import run as measure
+from iree_insight.experiment import run as measure
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Timing
 from iree_insight.program.codegen import KernelCode

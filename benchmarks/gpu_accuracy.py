@@ -19,7 +19,7 @@ from benchmarks import kernels
 from benchmarks.accuracy import commands, errors
 from iree_insight.cost.generated import generated_codes
 from iree_insight.device.choose import choose, completed
-from iree_insight.measure import inputs
+from iree_insight.experiment import inputs
 from iree_insight.model.compile import compile_module
 from iree_insight.model.invocation import Invocation
 from iree_insight.toolchain import process

@@ -11,7 +11,7 @@ import numpy as np
 import iree_insight as ii
 from benchmarks.kernels import Kernel
 from iree_insight.cost import samples
-from iree_insight.measure import run as measure
+from iree_insight.experiment import run as measure
 from iree_insight.program.codegen import KernelCode
 
 TILING = "--iree-opt-data-tiling"

@@ -20,10 +20,10 @@ import onnxruntime
 
 import iree_insight as ii
 from benchmarks.shared import PIN, minilm, report
-from iree_insight.explore.tuning.folder import COMMAND, MODULE
-from iree_insight.measure.run import prepared
+from iree_insight.experiment.run import prepared
 from iree_insight.toolchain import runtime
 from iree_insight.toolchain.programs import iree_program
+from iree_insight.tuning.folder import COMMAND, MODULE
 
 # Each model's budget in seconds, the side that it is held against, and the ratio to reach.
 TARGETS = {

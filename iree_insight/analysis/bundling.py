@@ -34,7 +34,7 @@ class BundleMethods:
             a = ii.analyze(demo.source()).at(dims={"sequence_length": 128})
             a.bundle("first-dispatch", command_id=0)
         """
-        from iree_insight.measure.bundle import write_bundle
+        from iree_insight.experiment.bundle import write_bundle
 
         with progress.shown(self._invocation.model.title):
             written, error = write_bundle(self._invocation, folder, command_id)

@@ -194,7 +194,7 @@ class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, Timi
         Each `message` says what happened, where, and what to try. `flags` are a candidate until
         `trials` gives a `verdict`. The findings on time come after `codegen` or `measure`.
         """
-        from iree_insight.explore.findings import findings
+        from iree_insight.findings import findings
 
         return findings(self._invocation)
 
@@ -217,8 +217,8 @@ class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, Timi
             a = ii.analyze(demo.source()).at(dims={"sequence_length": 16})
             a.trials(measure=False)[["rule", "flags", "verdict", "effects"]]
         """
-        from iree_insight.explore.findings import ranked
-        from iree_insight.explore.trials import trial_frame, try_findings
+        from iree_insight.findings import ranked
+        from iree_insight.findings.trials import trial_frame, try_findings
 
         if not isinstance(measure, bool | None):
             raise InsightError(f"measure must be True, False or None, not {measure!r:.80}.")

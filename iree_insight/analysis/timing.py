@@ -153,8 +153,8 @@ class TimingMethods:
             a = ii.analyze(demo.source()).at(dims={"sequence_length": 64})
             a.measure(repeats=3).nlargest(5, "measured_s")
         """
-        from iree_insight.measure.profile import measurement_of
-        from iree_insight.measure.run import bound_to_inputs, measure
+        from iree_insight.experiment.profile import measurement_of
+        from iree_insight.experiment.run import bound_to_inputs, measure
 
         chosen = self._invocation.model.recipe.device if device is None else choose(device)
         with progress.shown(self._invocation.model.title):

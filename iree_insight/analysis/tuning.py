@@ -15,17 +15,10 @@ from iree_insight.analysis.result import Result
 from iree_insight.analysis.sweeps import check_executor_and_dims
 from iree_insight.device.choose import DeviceLike
 from iree_insight.errors import InsightError
-from iree_insight.explore.tuning import record
-from iree_insight.explore.tuning.bench import Bench
-from iree_insight.explore.tuning.clock import Clock
-from iree_insight.explore.tuning.folder import write_files
-from iree_insight.explore.tuning.record import Tuned
-from iree_insight.explore.tuning.search import Search
-from iree_insight.explore.tuning.unmeasured import tune_unmeasured
+from iree_insight.experiment.inputs import Inputs
+from iree_insight.experiment.run import bound_to_inputs, require_runnable
 from iree_insight.files import PathLike
 from iree_insight.interpret.process_memory import required
-from iree_insight.measure.inputs import Inputs
-from iree_insight.measure.run import bound_to_inputs, require_runnable
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.parameters import write_own_archive
@@ -35,6 +28,13 @@ from iree_insight.toolchain import process
 from iree_insight.toolchain.archives import Parameters
 from iree_insight.toolchain.flags import split_flags
 from iree_insight.toolchain.request import make_request
+from iree_insight.tuning import record
+from iree_insight.tuning.bench import Bench
+from iree_insight.tuning.clock import Clock
+from iree_insight.tuning.folder import write_files
+from iree_insight.tuning.record import Tuned
+from iree_insight.tuning.search import Search
+from iree_insight.tuning.unmeasured import tune_unmeasured
 from iree_insight.units import format_exact_bytes, parse_bytes, plural
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ def command(source: Path, output: Path, command_id: int | None, options: "Option
     """Write what runs a model, or one dispatch, on another machine with IREE's own tools."""
     from iree_insight.analysis.opening import open_model
     from iree_insight.cli.output import plain_code
-    from iree_insight.measure.bundle import write_bundle
+    from iree_insight.experiment.bundle import write_bundle
 
     folder, _ = write_bundle(open_model(source, options)._invocation, output, command_id)
     click.echo(

@@ -3,7 +3,7 @@
 import shlex
 
 from iree_insight.cli.output import console, plain, print_frame, table
-from iree_insight.explore.findings import ranked
+from iree_insight.findings import ranked
 from iree_insight.frames import stock
 from iree_insight.frames.codegen import NOT_TRIED, codegen_frame
 from iree_insight.frames.metrics import METRICS

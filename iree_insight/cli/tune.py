@@ -10,7 +10,7 @@ from iree_insight.errors import InsightError, printable
 
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
-    from iree_insight.explore.tuning.record import Report
+    from iree_insight.tuning.record import Report
 
 
 @click.command("tune")
@@ -44,9 +44,9 @@ def command(
     """Make a model faster, and write the files from which iree-compile builds it."""
     from iree_insight.analysis.tuning import tune
     from iree_insight.cli.output import print_frame
-    from iree_insight.explore.tuning.folder import SOURCE
     from iree_insight.output_folder import require_replaceable
     from iree_insight.toolchain.flag_file import FLAGS_FILE
+    from iree_insight.tuning.folder import SOURCE
 
     check_outputs([source], report, save)
     if output.exists() and not output.is_dir():
@@ -79,7 +79,7 @@ def command(
 
 def _print(report: "Report", folder: Path) -> None:
     from iree_insight.cli.output import console, plain, table
-    from iree_insight.explore.tuning.folder import COMMAND
+    from iree_insight.tuning.folder import COMMAND
     from iree_insight.units import format_seconds
 
     out = console(wrap=False)

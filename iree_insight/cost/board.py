@@ -8,10 +8,10 @@ from iree_insight.cost.calibrate import ROUNDS, fitted, probe_calls
 from iree_insight.device.choose import choose
 from iree_insight.device.description import DeviceDesc
 from iree_insight.errors import InsightError
+from iree_insight.experiment import inputs, run
+from iree_insight.experiment.bundle_text import run_flags
+from iree_insight.experiment.profile import measurement_of
 from iree_insight.files import PathLike, as_path
-from iree_insight.measure import inputs, run
-from iree_insight.measure.bundle_text import run_flags
-from iree_insight.measure.profile import measurement_of
 from iree_insight.model.invocation import Invocation
 from iree_insight.output_folder import output_folder
 from iree_insight.toolchain import process

@@ -13,8 +13,8 @@ from iree_insight.device.choose import completed
 from iree_insight.device.description import DeviceDesc, edited
 from iree_insight.device.properties import ELEMENT_TYPES
 from iree_insight.errors import InsightError
+from iree_insight.experiment import run as measure
 from iree_insight.frames.commands import command_frame
-from iree_insight.measure import run as measure
 from iree_insight.model.invocation import Invocation
 
 ROUNDS = 7

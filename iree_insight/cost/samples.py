@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from iree_insight.device.description import DeviceDesc
-from iree_insight.measure import run as measure
-from iree_insight.measure.join import seconds_by_command
+from iree_insight.experiment import run as measure
+from iree_insight.experiment.join import seconds_by_command
 from iree_insight.model.codegen import read_grids
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation

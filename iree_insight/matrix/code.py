@@ -8,7 +8,6 @@ from iree_insight.matrix.model import Code, FunctionCode
 from iree_insight.matrix.modules import Module
 from iree_insight.matrix.names import demangled
 from iree_insight.matrix.rewrites import without_contraction
-from iree_insight.toolchain import process
 from iree_insight.toolchain.kernels.listings import assembly_functions
 from iree_insight.toolchain.kernels.remarks import stacks
 from iree_insight.toolchain.llvm.backend import assemble
@@ -40,8 +39,6 @@ def generate(
     flags += [word for option in options for word in ("-mllvm", option)]
     try:
         assembled = assemble(clang, text, module.machine, flags)
-    except process.Cancelled:
-        raise
     except InsightError as error:
         return Code(absence=f"Code generation failed: {error}")
     frames, functions = stacks(assembled.remarks), {}

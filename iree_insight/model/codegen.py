@@ -81,8 +81,6 @@ def executables_of(model: CompiledModel, added: Flags) -> Executables:
     def read() -> tuple[bytes, tuple[str, ...]]:
         try:
             packed = run_job(job, (request, True, checkpoint_of(request, made)))
-        except process.Cancelled:
-            raise
         except InsightError as error:
             if process.is_transient(str(error)):
                 raise

@@ -174,9 +174,8 @@ def cached(
             value, reads = make()
         except NotKept as passing:
             return passing.value
-        except InsightError as error:
-            if not isinstance(error, process.Cancelled):  # It may have read half a file.
-                _require_unchanged(_changed(sources))
+        except InsightError:
+            _require_unchanged(_changed(sources))  # It may have read half a file.
             raise
         entry = _Entry(value, {read: file_digest(base / read) for read in reads})
         found = (base / read for read in entry.reads if not read.endswith(_SUFFIX))

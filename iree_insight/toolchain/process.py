@@ -36,8 +36,8 @@ _WINDOWS_CRASHES = {
 }
 
 
-class Cancelled(InsightError):
-    """The caller withdrew the work before it finished."""
+class Cancelled(BaseException):
+    """The caller withdrew the work. Like an interrupt, it passes every handler of errors."""
 
 
 class FolderFull(InsightError):
@@ -97,7 +97,7 @@ def report_count(activity: str, done: int, total: int) -> None:
 def check_cancelled() -> None:
     cancel = _supervision.get().cancel
     if cancel is not None and cancel.is_set():
-        raise Cancelled("Cancelled.")
+        raise Cancelled
 
 
 @contextlib.contextmanager
@@ -114,7 +114,7 @@ def scratch() -> Iterator[Path]:
         try:
             yield folder
         except (InsightError, OSError) as error:
-            if not isinstance(error, Cancelled | FolderFull):
+            if not isinstance(error, FolderFull):
                 require_room(folder, f"{error}\n{getattr(error, 'log', '')}")
             raise
         require_room(folder)  # Some tools cut their output short and still succeed.

@@ -5,7 +5,7 @@ import pytest
 
 import iree_insight as ii
 from iree_insight.toolchain.programs import iree_program
-from tests.explore.programs import Function
+from tests.findings.programs import Function
 from tests.inputs import HOST_FLAGS, run
 from tests.interpret.random_programs import random_module
 from tests.interpret.stateful_programs import stateful_module

@@ -11,7 +11,7 @@ import iree_insight as ii
 from iree_insight.cli import main
 from iree_insight.toolchain import cache, process
 from iree_insight.toolchain.kernels.ptxas import find_ptxas
-from tests.explore.programs import Function
+from tests.findings.programs import Function
 from tests.inputs import CASES, run
 
 MATMUL = (CASES / "codegen/matmul_f16.mlir").read_text()

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import iree_insight as ii
 from iree_insight.cli import main
-from iree_insight.measure import run as measure
+from iree_insight.experiment import run as measure
 from iree_insight.toolchain import runtime
 from tests.inputs import run
 from tests.model.weight_files import SOURCE, WEIGHTS, write

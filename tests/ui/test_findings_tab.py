@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 import iree_insight as ii
-from tests.explore.programs import onnx_chain
-from tests.explore.test_findings import NORMALIZE, weights
+from tests.findings.programs import onnx_chain
+from tests.findings.test_findings import NORMALIZE, weights
 from tests.inputs import CASES
 from tests.ui.driving import block, column, figure, open_tab
 from tests.ui.programs import FILE, NODE, WEIGHT, hostile

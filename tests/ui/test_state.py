@@ -14,7 +14,7 @@ from iree_insight.model.codegen import known_kernel_codes
 from iree_insight.toolchain import process
 from iree_insight.ui.core.blocks import to_json
 from iree_insight.units import format_seconds
-from tests.explore.test_findings import CALLS, NORMALIZE
+from tests.findings.test_findings import CALLS, NORMALIZE
 from tests.inputs import CASES
 from tests.ui.device.sources import BANDWIDTH, BOARD, HOSTILE, SUM
 from tests.ui.pages import exported

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import iree_insight as ii
-from iree_insight.explore.tuning.record import Candidate, KernelChange, Report, Step, Tuned
+from iree_insight.tuning.record import Candidate, KernelChange, Report, Step, Tuned
 from tests.inputs import CASES
 from tests.ui.driving import block, figure, open_tab
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import iree_insight as ii
-from iree_insight.measure import run as measure
+from iree_insight.experiment import run as measure
 from iree_insight.toolchain import runtime
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.request import Request

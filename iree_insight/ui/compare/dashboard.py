@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from iree_insight.compare import words
+from iree_insight.compare.changes import Change
+from iree_insight.compare.difference import Difference, Group
+from iree_insight.compare.side import Side
 from iree_insight.derived import derived
-from iree_insight.explore.compare import words
-from iree_insight.explore.compare.changes import Change
-from iree_insight.explore.compare.difference import Difference, Group
-from iree_insight.explore.compare.side import Side
 from iree_insight.frames.metrics import METRICS
 from iree_insight.frames.sources import Excerpt
 from iree_insight.ui.core import blocks

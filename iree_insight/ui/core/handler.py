@@ -18,7 +18,7 @@ import msgspec
 
 from iree_insight.errors import InsightError
 from iree_insight.model.compile import CompileFailed
-from iree_insight.toolchain.process import supervised
+from iree_insight.toolchain.process import Cancelled, supervised
 from iree_insight.ui.core import excerpts, markup, snapshot
 from iree_insight.ui.core.blockers import triage_of
 from iree_insight.ui.core.blocks import ORIGIN_ID, Json, note
@@ -281,6 +281,8 @@ class Handler(Generic[S]):
             with supervised(progress=partial(self._progress, running), cancel=cancelled):
                 fold = task.run(cancelled)
             self._finish(running, fold, running.answer)
+        except Cancelled:
+            return  # Whoever cancelled the task has put the state right.
         except Exception as error:
             if isinstance(error, CompileFailed):
                 self._failed = error

@@ -10,8 +10,8 @@ from iree_insight.device.description import edited
 from iree_insight.device.flags import no_effect, target_flags
 from iree_insight.device.properties import PROPERTIES
 from iree_insight.device.text import title, value_text
+from iree_insight.experiment.run import cores
 from iree_insight.frames.sources import provenance_facts
-from iree_insight.measure.run import cores
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.schema import Block
 from iree_insight.ui.core.table import ABSENT, SOURCE, Column, table

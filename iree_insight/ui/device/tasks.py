@@ -16,7 +16,7 @@ from iree_insight.device import checks
 from iree_insight.device.choose import choose
 from iree_insight.device.flags import target_flags
 from iree_insight.errors import InsightError
-from iree_insight.measure.run import measure
+from iree_insight.experiment.run import measure
 from iree_insight.model.measurement import Measurement
 from iree_insight.model.recipe import Recipe
 from iree_insight.ui.core.blocks import Json

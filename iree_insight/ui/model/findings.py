@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from iree_insight.compare.difference import Difference
+from iree_insight.compare.models import sides
 from iree_insight.errors import InsightError
-from iree_insight.explore.compare.difference import Difference
-from iree_insight.explore.compare.models import sides
-from iree_insight.explore.findings import Ranked, place_of, ranked
-from iree_insight.explore.findings.candidates import applicable, changed, names_the_encoder
-from iree_insight.explore.findings.kernel_times import call_time
-from iree_insight.explore.trials import recompiled, try_findings
+from iree_insight.findings import Ranked, place_of, ranked
+from iree_insight.findings.candidates import applicable, changed, names_the_encoder
+from iree_insight.findings.kernel_times import call_time
+from iree_insight.findings.trials import recompiled, try_findings
 from iree_insight.frames.sources import sources_of
 from iree_insight.model.codegen import known_kernel_codes
 from iree_insight.model.invocation import Invocation

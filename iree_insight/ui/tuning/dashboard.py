@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from iree_insight.explore.tuning.folder import COMMAND
-from iree_insight.explore.tuning.record import Tuned, candidate_frame, step_frame
+from iree_insight.experiment.races import TOLERANCE
 from iree_insight.interpret.process_memory import required
-from iree_insight.measure.races import TOLERANCE
+from iree_insight.tuning.folder import COMMAND
+from iree_insight.tuning.record import Tuned, candidate_frame, step_frame
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.handler import Handler
 from iree_insight.ui.core.schema import Block, Tile

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from iree_insight.errors import InsightError
-from iree_insight.explore.findings import ranked
+from iree_insight.findings import ranked
 from iree_insight.matrix import names
 from iree_insight.matrix.association import advice
 from iree_insight.matrix.model import Cost, Expression, Lowering

@@ -145,6 +145,8 @@ class Server:
         try:
             with process.supervised(progress=progress, cancel=cancel):
                 reply = {"result": self._result(request, view)}
+        except process.Cancelled:
+            reply = {"error": failure(InsightError("Cancelled."))}
         except Exception as error:
             reply = {"error": failure(error)}
             if isinstance(error, CompileFailed):
@@ -203,7 +205,7 @@ class Server:
             with view.lock:
                 process.check_cancelled()
                 if view.closed:
-                    raise process.Cancelled("Cancelled.")
+                    raise process.Cancelled
                 if view.handler and (latest := _choices(view.handler)) != restored:
                     _restore(handler, latest)  # The user has edited in the meantime.
                 view.release()

@@ -1,1 +1,0 @@
-"""From figures to decisions: findings, comparisons and sweeps."""

@@ -1,0 +1,135 @@
+"""What is worth acting on in a program.
+
+A rule is a function from an `Invocation` to one `Finding`, or to None. To add one, write it in a
+module of this package and list it in `RULES`. Its name is its `rule` in the frame.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import pandas as pd
+
+from iree_insight.cost.devices import device_for
+from iree_insight.cost.estimate import best_estimate
+from iree_insight.findings import copies, imports, kernels, memory, speed, syncs, weights
+from iree_insight.findings.advice import Advice, advice
+from iree_insight.findings.finding import Case, Finding
+from iree_insight.findings.kernel_times import call_time
+from iree_insight.frames.sources import sources_of
+from iree_insight.frames.tables import frame
+from iree_insight.interpret.process_memory import required
+from iree_insight.model.invocation import Invocation
+
+RULES: tuple[Callable[[Invocation], Finding | None], ...] = (
+    weights.widened_constants,
+    weights.broadcast_constants,
+    weights.weights_stored_twice,
+    weights.startup_constants,
+    weights.copied_parameters,
+    syncs.mid_call_syncs,
+    copies.copies,
+    copies.slow_memcpy,
+    copies.fills,
+    memory.large_intermediates,
+    memory.split_by_reshape,
+    memory.dominant_allocation,
+    kernels.similar_kernels,
+    kernels.workload_overflow,
+    kernels.generic_cpu,
+    imports.decomposed_ops,
+    speed.scalar_kernels,
+    speed.spilling_kernels,
+    speed.idle_lanes,
+    speed.missed_matrix_unit,
+    speed.wide_integer_matmuls,
+    speed.below_roofline,
+)
+_COLUMNS = {
+    "rule": str,
+    "message": str,
+    "count": int,
+    "bytes": int,
+    "predicted_s": float,
+    "source": str,
+    "flags": list,
+    "lost_s": float,
+    "verdict": str,
+}
+
+
+class Ranked(NamedTuple):
+    """`share` is that of the memory in use, or else of the call's time. Cases go largest first."""
+
+    rule: str
+    finding: Finding
+    source: str | None
+    predicted_s: float | None
+    share: float
+    advice: Advice
+
+    @property
+    def message(self) -> str:
+        more = len(self.finding.cases) - 1
+        place = f" (at {self.source}{f', and {more:,} more' if more else ''})"
+        return f"{self.finding.what}{place if self.source else ''}. {self.advice.text}"
+
+
+def found_by_rule(invocation: Invocation) -> dict[str, Finding]:
+    return {rule.__name__: one for rule in RULES if (one := rule(invocation))}
+
+
+def place_of(invocation: Invocation, case: Case) -> str | None:
+    """Its place in the model, or else its kernel."""
+    return sources_of(invocation.program).labels[case.origin] or case.kernel
+
+
+def ranked(invocation: Invocation, *, all_times: bool = False) -> list[Ranked]:
+    """Without `all_times`, the call is estimated only if a finding has no bytes to rank by."""
+    found = found_by_rule(invocation)
+    if not found:
+        return []
+    in_use = required(invocation.execution).least or 1
+    timed = any(one.commands and (all_times or one.bytes is None) for one in found.values())
+    seconds = _seconds(invocation) if timed else {}
+    rows = []
+    for rule, finding in found.items():
+        cases = sorted(finding.cases, key=lambda case: -(case.seconds or case.bytes or 0))
+        source = next(filter(None, (place_of(invocation, case) for case in cases)), None)
+        own_s, share = _time([seconds[i] for i in finding.commands if i in seconds], seconds)
+        if finding.seconds is not None:
+            share = finding.seconds / call_time(invocation).seconds
+        elif finding.bytes is not None:
+            share = finding.bytes / in_use
+        finding = replace(finding, cases=cases)
+        rows.append(Ranked(rule, finding, source, own_s, share, advice(invocation, rule, finding)))
+    return sorted(rows, key=lambda row: -row.share)
+
+
+def findings(invocation: Invocation) -> pd.DataFrame:
+    """A row for each rule that holds, with the most at stake first."""
+    rows = [
+        (
+            *(row.rule, row.message + row.advice.others, len(row.finding.cases), row.finding.bytes),
+            *(row.predicted_s, row.source, list(row.advice.flags), row.finding.seconds),
+            row.advice.tried[0].verdict.name if row.advice.tried else None,
+        )
+        for row in ranked(invocation, all_times=True)
+    ]
+    return frame(_COLUMNS, rows)
+
+
+def _seconds(invocation: Invocation) -> dict[int, float | None]:
+    table = best_estimate(invocation, device_for(invocation))
+    times = (None if pd.isna(one) else one for one in table["predicted_s"].tolist())
+    return dict(zip(table["command_id"].tolist(), times, strict=True))
+
+
+def _time(own: list[float | None], every: dict[int, float | None]) -> tuple[float | None, float]:
+    """The seconds of some commands and their share. Where times are unknown, all count alike."""
+    if not own:
+        return None, 0.0
+    own_s = None if None in own else sum(filter(None, own))
+    if own_s is None or None in every.values():
+        return own_s, len(own) / len(every)
+    return own_s, own_s / (sum(filter(None, every.values())) or 1)

@@ -1,0 +1,110 @@
+"""What a finding advises: its candidates until they are tried, and then what they did."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from iree_insight.findings.candidates import applicable
+from iree_insight.findings.finding import Candidate, Finding
+from iree_insight.findings.verdicts import BEST_FIRST, Verdict, is_cause, verdict
+from iree_insight.model.invocation import Invocation
+from iree_insight.model.trial import Trial
+
+_OUTCOMES = {
+    "helps": "helps",
+    "trade-off": "is a trade-off",
+    "no effect": "has no effect",
+    "worse": "makes it worse",
+    "fails": "fails",
+}
+
+
+class Tried(NamedTuple):
+    """It `fixes` the finding if that goes, or loses half of its bytes."""
+
+    candidate: Candidate
+    trial: Trial
+    verdict: Verdict
+    fixes: bool
+
+    @property
+    def gains(self) -> bool:
+        return self.verdict.name in ("helps", "trade-off")
+
+
+class Advice(NamedTuple):
+    """`tried` has the best first. `flags` are the best that gained, or else the next to try."""
+
+    text: str
+    flags: tuple[str, ...]
+    tried: Sequence[Tried]
+    untried: Sequence[Candidate]
+
+    @property
+    def others(self) -> str:
+        """The other trials, for where they are not listed."""
+        outcomes = "; ".join(map(_outcome, self.tried[1:]))
+        return outcomes and f" Also tried: {outcomes}."
+
+
+def advice(invocation: Invocation, rule: str, finding: Finding) -> Advice:
+    tried, untried = [], []
+    for candidate in applicable(invocation, finding.candidates):
+        trial = invocation.model.trials.find(invocation.binding, candidate.change)
+        if trial is None:
+            untried.append(candidate)
+        elif trial.relevant:
+            one = Tried(candidate, trial, verdict(finding, trial), is_cause(rule, finding, trial))
+            if one.fixes or not candidate.change.without or (finding.seconds and one.gains):
+                tried.append(one)
+    tried.sort(key=lambda one: _order(finding, one))
+    sentences = [*_results(rule, finding, tried), *_proposals(untried)]
+    if not (tried and tried[0].fixes and tried[0].verdict.name == "helps"):
+        sentences.append(finding.advice)
+    changes = [one.candidate.change for one in tried if one.gains] or [c.change for c in untried]
+    return Advice(" ".join(sentences), changes[0].flags if changes else (), tried, untried)
+
+
+def _order(finding: Finding, one: Tried) -> tuple[object, ...]:
+    """Among equals, a flag less is better than a flag more, and then the rule's order holds."""
+    ratio = one.verdict.time_ratio if finding.aim == "speed" else None
+    return (
+        not (one.gains and one.fixes),
+        BEST_FIRST.index(one.verdict.name),
+        round(ratio or 1, 1),
+        not one.candidate.change.without,
+    )
+
+
+def _proposals(untried: Sequence[Candidate]) -> list[str]:
+    added = [one.idea for one in untried if one.change.flags]
+    own = [" ".join(one.change.without) for one in untried if one.change.without]
+    sentences = []
+    if added:
+        noun = "Candidates" if added[1:] else "A candidate"
+        sentences.append(f"{noun}, not tried yet: {'; '.join(added)}.")
+    if own:
+        which = "one of your flags" if own[1:] else f"your {own[0]}"
+        sentences.append(f"A trial would show whether {which} is the cause.")
+    return sentences
+
+
+def _results(rule: str, finding: Finding, tried: Sequence[Tried]) -> list[str]:
+    if not tried:
+        return []
+    best, causes = tried[0], [one.trial.change for one in tried if one.fixes]
+    sentences = [f"Your flag {' '.join(one.without)} causes this." for one in causes if one.without]
+    sentences.append(f"Tried: {_outcome(best)}. {best.verdict.effects}")
+    if best.gains and not best.fixes and rule in best.trial.left:
+        sentences.append("The finding remains.")
+    for one in tried:
+        left = one.trial.left.get(rule)
+        if left and (left.bytes or 0) > 2 * (finding.bytes or math.inf):
+            sentences.append(f"With {one.trial.change.label} the finding grows: {left.what}.")
+    return sentences
+
+
+def _outcome(one: Tried) -> str:
+    change = one.trial.change
+    subject = f"leaving out {' '.join(change.without)}" if change.without else change.label
+    return f"{subject} {_OUTCOMES[one.verdict.name]}"

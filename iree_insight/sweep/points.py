@@ -1,0 +1,290 @@
+"""The outcome of a sweep: its points, their frame, its winner, and its stored form."""
+
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+
+import msgspec
+import pandas as pd
+
+from iree_insight.cost.devices import device_for
+from iree_insight.cost.estimate import estimate, total_s
+from iree_insight.derived import derived
+from iree_insight.device.description import parse
+from iree_insight.errors import InsightError
+from iree_insight.experiment.races import LEAST_GAIN
+from iree_insight.experiment.run import with_codegen_flags
+from iree_insight.frames import tables
+from iree_insight.frames.metrics import SUMMARY
+from iree_insight.frames.sources import provenance_facts
+from iree_insight.frames.summary import amounts
+from iree_insight.interpret.binding import Binding
+from iree_insight.interpret.process_memory import resident
+from iree_insight.model import saved
+from iree_insight.model.invocation import Invocation
+
+Setting = str | int | float | bool | None
+
+
+class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`baseline` is the first point with the same shapes that worked."""
+
+    settings: dict[str, Setting]
+    error: str | None = None
+    log: str = ""
+    baseline: int | None = None
+    measured_s: float | None = None
+    spread_s: float | None = None
+    outputs_differ: bool | None = None
+
+
+@dataclass(frozen=True)
+class Point:
+    """There is no `invocation` if the compile failed before the `stream` phase."""
+
+    outcome: Outcome
+    invocation: Invocation | None = None
+
+    @property
+    def label(self) -> str:
+        parts = (
+            str(value) if axis in ("flags", "device") else f"{axis}={value}"
+            for axis, value in self.outcome.settings.items()
+            if value not in ("", None)
+        )
+        return " ".join(parts) or "default"
+
+    @property
+    @derived
+    def predicted_s(self) -> float | None:
+        return (
+            total_s(estimate(self.invocation, device_for(self.invocation)))
+            if self.invocation
+            else None
+        )
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """All the flags of the whole compile."""
+        invocation = self.invocation
+        return (
+            with_codegen_flags(invocation.program.provenance.flags, invocation.model.recipe.device)
+            if invocation
+            else ()
+        )
+
+    def having(self, **changes: object) -> "Point":
+        return replace(self, outcome=msgspec.structs.replace(self.outcome, **changes))
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    title: str
+    points: Sequence[Point]
+    measured: bool
+
+    def seconds(self, point: Point) -> float | None:
+        """The time that a point is judged by."""
+        if point.outcome.error:
+            return None
+        return point.outcome.measured_s if self.measured else point.predicted_s
+
+    def speedup(self, point: Point) -> float | None:
+        if point.outcome.baseline is None:
+            return None
+        before, after = self.seconds(self.points[point.outcome.baseline]), self.seconds(point)
+        return before / after if before and after else None
+
+    def beats(self, one: int, other: int) -> bool:
+        """Whether it is faster by more than both spreads, and by more than the least gain."""
+        points = self.points[one], self.points[other]
+        new, old = map(self.seconds, points)
+        if new is None or old is None:
+            return False
+        return old - new > max(LEAST_GAIN * old, sum(p.outcome.spread_s or 0 for p in points))
+
+    @property
+    @derived
+    def _contenders(self) -> dict[int, int]:
+        """Each point with a time and the right outputs, and its baseline."""
+        return {
+            index: point.outcome.baseline or 0
+            for index, point in enumerate(self.points)
+            if self.speedup(point) and not point.outcome.outputs_differ
+        }
+
+    @property
+    @derived
+    def winner(self) -> int | None:
+        """The point that gains most over its baseline, beyond the noise and with the same outputs.
+
+        If none does, the first baseline wins, unless a measured point is within the noise of it.
+        """
+        contenders = self._contenders
+        gaining = [index for index, baseline in contenders.items() if self.beats(index, baseline)]
+        if gaining:
+            return max(gaining, key=lambda index: self.speedup(self.points[index]) or 0)
+        first = next(iter(contenders.values()), None)
+        return None if first is None or (self.measured and self._level_with(first)) else first
+
+    def _level_with(self, one: int) -> list[int]:
+        return [
+            index
+            for index, baseline in self._contenders.items()
+            if index != one and baseline == self._contenders[one] and not self.beats(one, index)
+        ]
+
+    @property
+    def has_gain(self) -> bool:
+        """Whether the winner is another point than its baseline."""
+        return self.winner is not None and self._contenders[self.winner] != self.winner
+
+    @property
+    def fallback(self) -> int | None:
+        """The point to use: the winner, or else the first baseline."""
+        return next(iter(self._contenders.values()), None) if self.winner is None else self.winner
+
+    @property
+    def conclusion(self) -> str:
+        """Why no point is named, or which points the winner does not clearly beat."""
+        if self.fallback is None:
+            return "No point has a known time."
+        if not self.has_gain:
+            margin = "the noise" if self.measured else f"{LEAST_GAIN:.0%}"
+            return f"No point beats its baseline by more than {margin}."
+        level = self._level_with(self.fallback) if self.measured else []
+        named = f"point{'s' if level[1:] else ''} {', '.join(map(str, level))}"
+        return f"It is within the noise of {named}." if level else ""
+
+    @property
+    @derived
+    def pareto(self) -> frozenset[int]:
+        """The points that no other with the same shapes beats in both time and memory."""
+        ranked = sorted(
+            (point.outcome.baseline, seconds, size, index)
+            for index, point in enumerate(self.points)
+            if (seconds := self.seconds(point)) is not None
+            and (size := required_bytes(point)) is not None
+            and not point.outcome.outputs_differ
+        )
+        last: dict[int | None, tuple[float, float]] = {}
+        found = set()
+        for group, time, memory, index in ranked:
+            if (memory, time) <= last.get(group, (math.inf, 0)):
+                last[group] = memory, time
+                found.add(index)
+        return frozenset(found)
+
+    @property
+    @derived
+    def frame(self) -> pd.DataFrame:
+        figures = {"predicted_s": float, "measured_s": float, "spread_s": float, "speedup": float}
+        marks = {"outputs_differ": bool, "pareto": bool, "error": str}
+        sizes = dict.fromkeys((*SUMMARY, "resident_bytes", "required_bytes"), int)
+        rows = [
+            (
+                *(index, point.label, list(point.flags)),
+                *(
+                    point.invocation and amounts(point.invocation.execution)[key].value
+                    for key in SUMMARY
+                ),
+                *(_of_process(point, "resident_bytes"), required_bytes(point)),
+                *(point.predicted_s, point.outcome.measured_s),
+                *(point.outcome.spread_s, self.speedup(point), point.outcome.outputs_differ),
+                *(index in self.pareto, point.outcome.error),
+            )
+            for index, point in enumerate(self.points)
+        ]
+        frame = tables.frame(
+            {"point": int, "label": str, "flags": list} | sizes | figures | marks, rows
+        )
+        axes = dict.fromkeys(axis for point in self.points for axis in point.outcome.settings)
+        for place, axis in enumerate(axis for axis in axes if axis not in frame):
+            values = [point.outcome.settings.get(axis) for point in self.points]
+            frame.insert(2 + place, axis, pd.Series(values, dtype=object).convert_dtypes())
+        return frame
+
+    def command(self, index: int) -> str:
+        """The `iree-compile` line of a point. Any other source is imported to MLIR first."""
+        point = self.points[index]
+        if point.invocation is None:
+            raise InsightError(f"Point {index} did not compile: {point.outcome.error}")
+        made = point.invocation.program.provenance
+        stem = PurePath(made.name).stem
+        stem = f"./{stem}" if stem.startswith("-") else stem
+        source = f"{stem}.mlir" if made.format != "mlir" else made.path or made.name
+        return shlex.join(["iree-compile", source, *point.flags, "-o", f"{stem}.vmfb"])
+
+    def preparation(self, index: int) -> str:
+        """What must be done before `command`, if anything."""
+        invocation = self.points[index].invocation
+        if invocation is None or (made := invocation.program.provenance).format == "mlir":
+            return ""
+        pinned = provenance_facts(invocation.program).get("Pinned")
+        fixing = f", with {pinned} fixed in its inputs" if pinned else ""
+        tool = "iree-import-onnx (opset 17 or later)" if made.format == "onnx" else "iree-turbine"
+        return f"First import {made.name} with {tool}{fixing}."
+
+
+def required_bytes(point: Point) -> int | None:
+    return _of_process(point, "required_bytes")
+
+
+def _of_process(point: Point, key: str) -> int | None:
+    return resident(point.invocation.execution)[key].value if point.invocation else None
+
+
+class _SavedPoint(msgspec.Struct, frozen=True, omit_defaults=True):
+    outcome: Outcome
+    compile: int | None = None
+    binding: Binding = Binding()
+    device_json: str | None = None
+
+
+class Saved(msgspec.Struct, frozen=True):
+    """Points that share a compile share its entry in `compiles`."""
+
+    title: str
+    measured: bool
+    compiles: tuple[saved.Saved, ...]
+    points: tuple[_SavedPoint, ...]
+
+
+def pack(swept: SweepResult) -> Saved:
+    compiles: dict[int, Invocation] = {}
+    points = []
+    for point in swept.points:
+        if (invocation := point.invocation) is None:
+            points.append(_SavedPoint(point.outcome))
+            continue
+        compiles.setdefault(id(invocation.program), invocation)
+        device = (
+            None
+            if invocation.model.recipe.device is None
+            else invocation.model.recipe.device.to_json()
+        )
+        place = list(compiles).index(id(invocation.program))
+        points.append(_SavedPoint(point.outcome, place, invocation.binding, device))
+    return Saved(
+        swept.title, swept.measured, tuple(map(saved.pack, compiles.values())), tuple(points)
+    )
+
+
+def unpack(body: Saved, path: Path) -> SweepResult:
+    compiles: Mapping[int | None, Invocation] = {
+        index: saved.unpack(each, path) for index, each in enumerate(body.compiles)
+    }
+    points = []
+    for point in body.points:
+        if (point.outcome.baseline or 0) not in range(len(body.points)):
+            raise InsightError(f"{path} is damaged: a point's baseline is not in it.")
+        if invocation := compiles.get(point.compile):
+            recipe = replace(invocation.model.recipe, system=None, device_id=None)
+            device = parse(point.device_json) if point.device_json else None
+            invocation = invocation.with_recipe(recipe.with_device(device)).with_binding(
+                point.binding
+            )
+        points.append(Point(point.outcome, invocation))
+    return SweepResult(body.title, points, body.measured)
