@@ -1,17 +1,21 @@
 """The files that hold a model's external parameters, as the user names them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+import time
+from collections.abc import Iterable, Iterator, Mapping, Set
+from pathlib import Path, PurePath
 
 import msgspec
 
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike, require_file
 
-Files = PathLike | Sequence[PathLike]
+Files = PathLike | Iterable[PathLike]
 Parameters = Files | Mapping[str, Files] | Mapping[str | None, Files]
 SUFFIXES = (".irpa", ".safetensors", ".gguf")
+_INDEX_SUFFIX = ".safetensors.index.json"
+# How long a file system may give one time to two writes, if it keeps whole seconds and if not.
+_COARSE_TICK_NS, _FINE_TICK_NS = 2 * 10**9, 2 * 10**7
 
 
 class Archive(msgspec.Struct, frozen=True):
@@ -27,7 +31,29 @@ class Archive(msgspec.Struct, frozen=True):
             status = Path(self.path).stat()
         except (OSError, ValueError):
             return self
-        return msgspec.structs.replace(self, stamp=f"{status.st_size}:{status.st_mtime_ns}")
+        _outwait_tick(status.st_ctime_ns)
+        # A program can restore a file's size and modification time, but not its change time.
+        parts = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+        return msgspec.structs.replace(self, stamp=":".join(map(str, parts)))
+
+
+def _outwait_tick(changed_ns: int) -> None:
+    """Returns once another write would give the file a later change time than this."""
+    tick = _FINE_TICK_NS if changed_ns % 10**9 else _COARSE_TICK_NS
+    if 0 <= (age := time.time_ns() - changed_ns) < tick:
+        time.sleep((tick - age) / 1e9)
+
+
+class _Index(msgspec.Struct):
+    """What Hugging Face saves beside the shards: the file of each weight."""
+
+    weight_map: dict[str, str]
+
+
+def is_index(path: PurePath) -> bool:
+    """A variant's index is named as `model.safetensors.index.fp16.json` is."""
+    name = path.name.lower()
+    return _INDEX_SUFFIX.removesuffix("json") in name and name.endswith(".json")
 
 
 def archives_of(parameters: Parameters | None) -> tuple[Archive, ...]:
@@ -38,8 +64,8 @@ def archives_of(parameters: Parameters | None) -> tuple[Archive, ...]:
     for scope, files in by_scope.items():
         if not isinstance(scope, str | None):
             raise InsightError(f"A parameter scope is a name, not {scope!r:.80}.")
-        for file in files if isinstance(files, list | tuple) else [files]:
-            found.append(Archive(scope, str(_require_archive(file).absolute())).current())
+        paths = [path for file in _listed(files) for path in _weight_files(file)]
+        found += [Archive(scope, str(path.absolute())).current() for path in paths]
     return tuple(dict.fromkeys(found))
 
 
@@ -52,12 +78,43 @@ def as_given(archives: Iterable[Archive]) -> Parameters | None:
     return by_scope.get(None) if by_scope.keys() <= {None} else by_scope
 
 
-def _require_archive(file: object) -> Path:
+def _listed(files: object) -> list[object]:
+    is_one = isinstance(files, str | bytes | os.PathLike) or getattr(files, "ndim", 1) != 1
+    if is_one or not isinstance(files, Iterable):
+        return [files]
+    listed = sorted(files, key=str) if isinstance(files, Set) else list(files)
+    if not listed:
+        raise InsightError(f"parameters names no file: the {type(files).__name__} is empty.")
+    return listed
+
+
+def _weight_files(file: object) -> Iterator[Path]:
+    """The file itself, or the shards that it is the index of."""
     if not isinstance(file, str | os.PathLike):
         raise InsightError(
             f"parameters takes the paths of weight files, not a {type(file).__name__}."
         )
-    path = require_file(file)
-    if path.suffix.lower() not in SUFFIXES:
-        raise InsightError(f"IREE reads weights from {', '.join(SUFFIXES)} files, and not {path}.")
-    return path
+    given = require_file(file)
+    for path in _shards(given) if is_index(given) else [given]:
+        if path.suffix.lower() not in SUFFIXES:
+            raise InsightError(
+                f"IREE reads weights from {', '.join(SUFFIXES)} files, and not {path}. Shards may "
+                f"also be given by their *{_INDEX_SUFFIX}."
+            )
+        yield path
+
+
+def _shards(index: Path) -> Iterator[Path]:
+    try:
+        names = msgspec.json.decode(index.read_bytes(), type=_Index).weight_map.values()
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise InsightError(f"{index} is not an index of shards: {error}.") from None
+    if not names:
+        raise InsightError(f"{index} names no shards.")
+    for name in dict.fromkeys(names):
+        if PurePath(name).is_absolute() or ".." in PurePath(name).parts:
+            raise InsightError(f"{index} names a shard outside its folder: {name!r:.200}.")
+        try:
+            yield require_file(index.parent / name)
+        except InsightError as error:
+            raise InsightError(f"{index.name} names a shard that is not at hand. {error}") from None

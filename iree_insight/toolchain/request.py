@@ -159,9 +159,9 @@ def _saved(program: Any, torch: Any) -> bytes:
         > _LARGEST_CONTENT
     ):
         raise InsightError("Above 2 GB, save the program with torch.export.save and give its path.")
-    # The import needs neither, and saving them fails on types that torch has no name for.
+    # Saving the nesting of inputs and outputs fails on types that torch has no name for.
     bare = copy.copy(program)
-    bare._module_call_graph, bare._example_inputs = [], None
+    bare._module_call_graph, bare._example_inputs = [], _flat_examples(program, torch)
     stream = io.BytesIO()
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about a file that nobody keeps.
@@ -171,10 +171,24 @@ def _saved(program: Any, torch: Any) -> bytes:
     return stream.getvalue()
 
 
+def _flat_examples(program: Any, torch: Any) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """The example inputs as plain tensors and numbers, with None for any other."""
+    if program.example_inputs is None:
+        return None
+
+    def plain(leaf: Any) -> Any:
+        if type(leaf) in (torch.Tensor, torch.nn.Parameter) and not leaf.is_meta:
+            return leaf.detach().to("cpu", copy=True)  # A view would be saved with all its base.
+        return leaf if type(leaf) in (int, float, bool) else None
+
+    return tuple(map(plain, torch.utils._pytree.tree_leaves(program.example_inputs))), {}
+
+
 def _of_file(path: Path) -> Request:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
-        advice = _ELSEWHERE.get(suffix, "Give a .onnx, .pt2, .mlir or .mlirbc file.")
+        kind = ".safetensors" if archives.is_index(path) else suffix
+        advice = _ELSEWHERE.get(kind, "Give a .onnx, .pt2, .mlir or .mlirbc file.")
         raise InsightError(f"{path} is not a model that IREE compiles. {advice}")
     return Request(SUFFIXES[suffix], path.name, path=str(path.absolute()))
 
