@@ -79,11 +79,12 @@ def as_given(archives: Iterable[Archive]) -> Parameters | None:
 
 
 def _listed(files: object) -> list[object]:
+    """An empty tuple asks for no weights. Any other empty one is a search that found nothing."""
     is_one = isinstance(files, str | bytes | os.PathLike) or getattr(files, "ndim", 1) != 1
     if is_one or not isinstance(files, Iterable):
         return [files]
     listed = sorted(files, key=str) if isinstance(files, Set) else list(files)
-    if not listed:
+    if not listed and files != ():
         raise InsightError(f"parameters names no file: the {type(files).__name__} is empty.")
     return listed
 
