@@ -21,14 +21,13 @@ import xxhash
 
 from iree_insight.errors import InsightError
 from iree_insight.files import copy_atomically, write_atomically
-from iree_insight.toolchain import process
+from iree_insight.toolchain import cache_size, process
 from iree_insight.units import parse_bytes
 
 DEFAULT_LIMIT = "2GiB"
-_SUFFIX = ".entry"
+_SUFFIX = cache_size.SUFFIX
 _CHECKSUM_BYTES = 16
 _ATTEMPTS = 3
-_DRAFT_LIFE_S = 3600
 _recorded: ContextVar[set[Path] | None] = ContextVar("recorded", default=None)
 T = TypeVar("T")
 
@@ -98,9 +97,13 @@ def file_digest(path: Path) -> str | None:
 
 
 def key(*parts: object, sources: Iterable[Path] = (), others: Iterable[Path] = ()) -> Key:
-    """A key from plain data, and from the content of these files, which need not exist."""
+    """A key from plain data, and from the content of these files, which need not exist.
+
+    The names of the `others` count too, since a compiler picks the files of a folder by name.
+    """
     stamps = [{path: _stamp(path) for path in paths} for paths in (sources, others)]
     digests = [[*map(file_digest, paths)] for paths in stamps if paths]
+    digests += [[ascii(str(path)) for path in paths] for paths in stamps[1:] if paths]
     made = Key(xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode([*parts, *digests])))
     made.sources, made.others = stamps
     return made
@@ -185,7 +188,7 @@ def cached(
             body = msgspec.msgpack.encode(entry)
             with contextlib.suppress(InsightError):
                 write_atomically(path, xxhash.xxh3_128_digest(body) + body)
-    _trim(limit)
+                cache_size.count(path, limit)
     return value
 
 
@@ -216,6 +219,7 @@ def cached_file(
         reads = make()
         with contextlib.suppress(InsightError):
             copy_atomically(target, kept)
+            cache_size.count(kept, limit_bytes())
         # As a file that the entry read, the copy is checked for damage on every hit.
         return b"", [*reads, str(kept)]
 
@@ -277,27 +281,8 @@ def _locked(path: Path) -> Iterator[None]:
 
 def entries() -> list[tuple[Path, int]]:
     """Each entry with its size, most recently used first."""
-    found = []
-    for path in folder().glob(f"*{_SUFFIX}"):
-        with contextlib.suppress(OSError):
-            status = path.stat()
-            found.append((status.st_mtime_ns, path, status.st_size))
-    return [(path, size) for _, path, size in sorted(found, reverse=True)]
+    return cache_size.entries(folder())
 
 
 def clear() -> None:
-    _trim(0)
-
-
-def _trim(limit: int) -> None:
-    for draft in folder().glob(".*.tmp"):  # What a killed process was writing.
-        with contextlib.suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _DRAFT_LIFE_S:
-                draft.unlink()
-    kept = 0
-    for path, size in entries():
-        if kept + size <= limit:
-            kept += size
-        else:
-            with contextlib.suppress(OSError):
-                path.unlink()
+    cache_size.clear(folder())

@@ -112,7 +112,7 @@ def test_a_read_only_cache_still_serves_and_still_compiles(empty_cache, monkeypa
             patch.setattr(owner, name, refusing(getattr(owner, name)))
         found = [cache.cached(name, lambda: (b"made", ())) for name in ("old", "new")]
     assert found == [b"kept", b"made"]
-    assert [path.name for path in empty_cache.iterdir()] == ["old.entry"]
+    assert [path.name for path in empty_cache.glob("*.entry")] == ["old.entry"]
 
 
 def test_a_cache_that_cannot_be_made(tmp_path, monkeypatch):
@@ -135,7 +135,7 @@ def test_eight_processes_compile_once(empty_cache):
     command = [sys.executable, "-c", script, SOURCE]
     children = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(8)]
     assert sorted(child.communicate()[0] for child in children) == ["1 False\n"] * 7 + ["1 True\n"]
-    assert len([*empty_cache.iterdir()]) == 2  # The program, and its checkpoint.
+    assert len(cache.entries()) == 2  # The program, and its checkpoint.
 
 
 def test_the_least_recently_used_entries_go_first(monkeypatch):
@@ -146,6 +146,28 @@ def test_the_least_recently_used_entries_go_first(monkeypatch):
     for name in "ac":
         cache.cached(name, lambda: (bytes(1000), ()))
     assert sorted(path.stem for path, _ in cache.entries()) == ["a", "c"]
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_a_miss_looks_at_no_more_files_in_a_cache_ten_times_as_large(tmp_path, monkeypatch, full):
+    def files_seen_per_miss(count):
+        folder = tmp_path / str(count)
+        folder.mkdir()
+        for number in range(count):
+            (folder / f"old{number}.entry").write_bytes(bytes(1000))
+        limit = count * (1000 if full else 10_000)
+        monkeypatch.setenv("IREE_INSIGHT_CACHE", str(folder))
+        monkeypatch.setenv("IREE_INSIGHT_CACHE_LIMIT", str(limit))
+        cache.cached("first", lambda: (b"", ()))
+        seen, stat, misses = [], Path.stat, count // 4
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "stat", lambda path, **how: seen.append(path) or stat(path, **how))
+            for number in range(misses):
+                cache.cached(f"new{number}", lambda: (bytes(1000), ()))
+        assert 0.8 * count * 1000 < sum(size for _, size in cache.entries()) <= limit
+        return len(seen) / misses
+
+    assert files_seen_per_miss(600) < 2 * files_seen_per_miss(60)
 
 
 def test_a_cached_file_is_checked_for_damage(tmp_path):
