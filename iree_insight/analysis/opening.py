@@ -64,9 +64,7 @@ def open_model(path: Path, options: Options) -> Analysis:
 
 
 def _load(path: Path, options: Options) -> Result:
-    if options.flags:
-        raise InsightError(f"{path} is compiled already, so flags cannot change it.")
-    result: Result = load(path, compiler=options.compiler)
+    result: Result = load(path, compiler=options.compiler, flags=options.flags)
     if isinstance(result, Analysis) and options.parameters:
         recipe = result._invocation.model.recipe.with_parameters(options.parameters)
         result = Analysis(result._invocation.with_recipe(recipe))

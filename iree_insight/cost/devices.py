@@ -8,8 +8,7 @@ from iree_insight.device.flags import other_target
 from iree_insight.errors import printable
 from iree_insight.model.invocation import Invocation
 from iree_insight.toolchain.architectures import architecture_of, host_architecture
-from iree_insight.toolchain.flags import flag_name
-from iree_insight.toolchain.options import grouped
+from iree_insight.toolchain.flags import flag_name, grouped
 
 _CPU_FLAGS = ("iree-llvmcpu-target-triple", "iree-llvmcpu-target-cpu")
 

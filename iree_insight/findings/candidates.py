@@ -9,8 +9,8 @@ from iree_insight.model.invocation import Invocation
 from iree_insight.model.recipe import Recipe
 from iree_insight.model.trial import Change
 from iree_insight.toolchain.compilers import DISTRIBUTION
-from iree_insight.toolchain.flags import flag_name, is_about_the_target
-from iree_insight.toolchain.options import grouped, is_on
+from iree_insight.toolchain.flags import flag_name, grouped, is_about_the_target
+from iree_insight.toolchain.options import is_on
 
 ENCODER_FILE = "--iree-parameter-encoder-output-file"
 # The oldest tested release that has each flag, for those that 3.10 lacks.

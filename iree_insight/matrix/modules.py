@@ -56,7 +56,8 @@ def compile_module(
     with open_text(io.BytesIO(data), newline="") as stream:
         text, encoding = stream.read(), stream.encoding
     # clang reads UTF-8 only, with or without a byte order mark.
-    given = Path(source.name) if source.text is None and encoding.startswith("utf-8") else text
+    as_it_is = source.text is None and encoding.startswith("utf-8")
+    given = Path(source.name).absolute() if as_it_is else text  # A stored name is never a flag.
     failures = []
     for language in _languages(source, text, flags):
         try:
@@ -90,7 +91,7 @@ def _read_ir(
     clang: Clang, name: str, data: bytes, named_target: str | None, flags: Sequence[str]
 ) -> tuple[str, Target]:
     if data.startswith(BITCODE_MAGICS):
-        own = frontend.bitcode_triple(clang, Path(name))
+        own = frontend.bitcode_triple(clang, Path(name).absolute())
     else:
         text = rewrites.upgrade_intrinsics(decode(data))
         own, data = rewrites.own_triple(text), text.encode()

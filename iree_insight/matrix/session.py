@@ -15,7 +15,7 @@ from iree_insight.matrix.lowering import layout_of, lower
 from iree_insight.matrix.model import IR_LISTING, WIDTHS, Code, Layout, Lowering, Place, SourceLines
 from iree_insight.matrix.modules import Module, compile_module
 from iree_insight.matrix.sources import Source, record_files
-from iree_insight.toolchain import process
+from iree_insight.toolchain import process, stored_flags
 from iree_insight.toolchain.llvm.arguments import cleaned, llvm_options
 from iree_insight.toolchain.llvm.clang import find_clang
 from iree_insight.toolchain.llvm.targets import parse_target
@@ -69,7 +69,9 @@ class MatrixSession:
     `lowering` is the result at the chosen width, and `at` gives a session with other settings.
     """
 
-    def __init__(self, saved: Saved) -> None:
+    def __init__(self, saved: Saved, refused: str | None = None) -> None:
+        """clang does not run while some flags of a saved file are `refused`."""
+        self._refused = refused
         self.source, self.settings, self.module = saved.source, saved.settings, saved.module
         self.listings = saved.listings
         self._lowerings = saved.lowerings
@@ -98,7 +100,9 @@ class MatrixSession:
             raise InsightError(f"{path} is damaged: it lacks a lowering, or a tree is broken.")
         settings = msgspec.structs.replace(saved.settings, clang=None)
         made = saved.code or code.NOT_SAVED
-        return cls(msgspec.structs.replace(saved, settings=settings, code=made))
+        machine = saved.module.machine if saved.module else ()
+        refused = stored_flags.refused_for_clang(settings.flags, machine)
+        return cls(msgspec.structs.replace(saved, settings=settings, code=made), refused)
 
     def saved(self) -> Saved:
         """The session with every width lowered, so that opening it needs no compiler."""
@@ -117,11 +121,12 @@ class MatrixSession:
                 "again. To try another target, width, contraction or layout, give the source."
             )
         if self.module and changed - {"vector_width", "contract", "layout"}:
+            self._require_trusted_flags()
             self.module.require_same_files()
             return MatrixSession.run(self.source, settings)
         kept, made = (self._lowerings, self._code) if changed <= {"vector_width"} else ({}, None)
         session = MatrixSession(
-            Saved(self.source, settings, self.module, self.listings, kept, made)
+            Saved(self.source, settings, self.module, self.listings, kept, made), self._refused
         )
         return session._lowered()
 
@@ -167,6 +172,7 @@ class MatrixSession:
         if (known := self.known_code(bits)) is not None:
             return known
         assert self.module is not None
+        self._require_trusted_flags()
         self._code = code.generate(
             find_clang(self.settings.clang),
             self.module,
@@ -186,6 +192,10 @@ class MatrixSession:
         if contract is not None:
             parts.append(f"contraction {'on' if contract else 'off'}")
         return ", ".join([*parts, *(["row-major"] if self.layout == "row-major" else [])])
+
+    def _require_trusted_flags(self) -> None:
+        if self._refused:
+            raise stored_flags.refusal(self._refused)
 
     def _other_widths(self) -> tuple[int, ...]:
         return WIDTHS if self.module else ()
@@ -208,6 +218,7 @@ class MatrixSession:
             assert self.module is not None
             if self.module.text is None:
                 return Lowering(notes=[explanations.NOT_OPTIMISED])
+            self._require_trusted_flags()
             clang, machine = find_clang(self.settings.clang), bits or self.module.machine
             self._lowerings[bits] = lower(
                 clang, self._instrumented, machine, self._options(), contract=self.settings.contract

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import SupportsIndex, TypeVar
 
 import msgspec
@@ -15,7 +16,7 @@ from iree_insight.model.recipe import Recipe
 from iree_insight.model.trial import TrialLog
 from iree_insight.program.schema import Command, Kernel, Program
 from iree_insight.toolchain import cache, compilers
-from iree_insight.toolchain.flags import named_files
+from iree_insight.toolchain.flag_paths import named_files, named_folders
 from iree_insight.toolchain.request import Request
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class CompiledModel:
 
     def given_its_compiler(self, compiler: PathLike) -> "CompiledModel":
         """A saved compile, with the compiler that may now go on with it."""
-        if (named := self.recipe.source.compiler) and named.flag:
+        if (named := self.recipe.source.compiler) and named.refused:
             return self
         recipe = self.recipe.with_compiler(compiler)
         made_by = self.program.provenance.versions.get(compilers.DISTRIBUTION)
@@ -94,6 +95,14 @@ class CompiledModel:
         made = self.program.provenance
         files = {str(path): path for path in named_files(flags)}
         files |= {name: self.recipe.source.folder / name for name in made.data_files}
+        before = named_folders(made.flags)
+        for folder in named_folders(flags).keys() & before.keys():
+            if added := [file for file in before[folder] if str(file) not in made.digests]:
+                raise InsightError(
+                    f"{added[0]} is new since {self.title} was analysed. Analyse the model again."
+                )
+            known = (name for name in made.digests if name not in made.data_files)
+            files |= {name: Path(name) for name in known if Path(name).is_relative_to(folder)}
         for name, path in files.items():
             if name in made.digests and (found := cache.file_digest(path)) != made.digests[name]:
                 fault = "has changed since it was analysed" if found else "is gone"

@@ -90,8 +90,10 @@ class Recipe:
     def with_compiler(self, compiler: PathLike | None) -> "Recipe":
         if compiler is None:
             return self
-        source = msgspec.structs.replace(self.source, compiler=find_compiler(compiler))
-        return replace(self, source=source)
+        found = find_compiler(compiler)
+        if found and (before := self.source.compiler):  # Giving a compiler vouches for no flag.
+            found = msgspec.structs.replace(found, refused=before.refused)
+        return replace(self, source=msgspec.structs.replace(self.source, compiler=found))
 
     def with_parameters(self, parameters: Parameters | None) -> "Recipe":
         return self if parameters is None else replace(self, archives=archives_of(parameters))

@@ -21,8 +21,10 @@ from iree_insight.model.trial import Trial, TrialLog
 from iree_insight.program.schema import Program
 from iree_insight.toolchain.archives import Archive
 from iree_insight.toolchain.compilers import OtherCompiler
-from iree_insight.toolchain.flags import runs_a_program
 from iree_insight.toolchain.request import Request
+from iree_insight.toolchain.stored_flags import refused_for_iree
+
+_ENCODER_FILE = "--iree-parameter-encoder-output-file="
 
 
 class Saved(Struct, frozen=True, omit_defaults=True):
@@ -64,14 +66,24 @@ def pack(invocation: Invocation) -> Saved:
     )
 
 
+def flags_run_by(trial: Trial) -> list[str]:
+    """Without the file of a parameter encoder, which a trial replaces with one of its own."""
+    return [flag for flag in trial.change.flags if not flag.startswith(_ENCODER_FILE)]
+
+
 def _compiler(saved: Saved) -> OtherCompiler | None:
     made = saved.program.provenance
-    tried = (flag for trial in saved.trials for flag in trial.change.flags)
-    flags = (*saved.flags, *made.flags, *(saved.target or ()), *(saved.codegen or ()), *tried)
-    flag = next(filter(runs_a_program, flags), None)
-    if made.compiler is None and flag is None:
+    tried = (flags_run_by(trial) for trial in saved.trials)
+    refused = refused_for_iree(
+        saved.flags, made.flags, saved.target or (), saved.codegen or (), *tried
+    )
+    if made.compiler is None and refused is None:
         return None
-    return OtherCompiler(made.compiler or "", given=False, flag=flag)
+    return OtherCompiler(made.compiler or "", given=False, refused=refused)
+
+
+def _never_a_flag(path: str | None) -> str | None:
+    return str(Path(path).absolute()) if path and path.startswith(("-", "@")) else path
 
 
 def unpack(saved: Saved, path: Path) -> Invocation:
@@ -79,7 +91,7 @@ def unpack(saved: Saved, path: Path) -> Invocation:
     source = Request(
         made.format,
         made.name,
-        made.path,
+        _never_a_flag(made.path),
         pin=made.pin,
         rewrites=made.rewrites,
         configurations=made.configurations,

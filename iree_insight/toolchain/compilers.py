@@ -10,7 +10,7 @@ import msgspec
 
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike, as_path
-from iree_insight.toolchain import process, versions, within_job
+from iree_insight.toolchain import process, stored_flags, versions, within_job
 from iree_insight.toolchain.programs import iree_program
 
 DISTRIBUTION = "iree-base-compiler"
@@ -23,12 +23,12 @@ _LIBRARY_FOLDERS = (".", "../lib", "../lib64")
 class OtherCompiler(msgspec.Struct, frozen=True):
     """One that is not `given` was only named by a saved file, and is never run.
 
-    Nor is any compiler run with a saved `flag` that would make it run another program.
+    Nor does any compiler run while a saved file's flags are `refused`: see `stored_flags.py`.
     """
 
     path: str
     given: bool
-    flag: str | None = None
+    refused: str | None = None
 
 
 def find_compiler(compiler: PathLike | None) -> OtherCompiler | None:
@@ -53,11 +53,8 @@ def find_compiler(compiler: PathLike | None) -> OtherCompiler | None:
 def program_of(other: OtherCompiler | None) -> Path:
     if other is None:
         return iree_program(_NAME)
-    if other.flag:
-        raise InsightError(
-            f"This would compile with {other.flag[:300]}, which can run a program. A program that "
-            "a saved file names is not run. Analyse the model again, and give that flag yourself."
-        )
+    if other.refused:
+        raise stored_flags.refusal(other.refused)
     if not other.given:
         raise InsightError(
             f"This needs the compiler that the analysis was made with, {other.path[:300]}. A "

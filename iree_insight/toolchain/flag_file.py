@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from iree_insight.toolchain import flags
+from iree_insight.toolchain.flag_paths import named_folders, named_paths, with_paths
 
 FLAGS_FILE = "flags.txt"
 
@@ -18,18 +18,22 @@ def write_flag_file(given: Sequence[str], folder: Path, own: Sequence[str] = ())
 
 
 def _with_local_files(given: Sequence[str], folder: Path) -> list[str]:
-    """Copies each file that the flags name, such as a tuning spec, and names the copy instead."""
-    local = [*given]
-    for number, file in enumerate(one for one in flags.named_files(given) if _is_file(one)):
-        name = re.sub(r"[^\w.-]", "_", f"file{number}-{file.name}")
-        shutil.copyfile(file, folder / name)
-        local = [flags.with_file(flag, str(file), name) for flag in local]
-    return local
-
-
-def _is_file(path: Path) -> bool:
-    """A flag's value can be longer than any path, and then `Path.is_file` raises."""
-    return os.path.isfile(path)  # noqa: PTH113
+    """Copies each file or folder that the flags read, and names the copy instead."""
+    folders, copies = named_folders(given), dict[Path, str]()
+    for path in named_paths(given):
+        name = re.sub(r"[^\w.-]", "_", f"file{len(copies)}-{path.name}")
+        if path in folders:
+            (folder / name).mkdir(exist_ok=True)
+            for file in folders[path]:
+                copy = folder / name / file.relative_to(path)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+        elif os.path.isfile(path):  # noqa: PTH113 `Path.is_file` raises for an overlong name.
+            shutil.copyfile(path, folder / name)
+        else:
+            continue
+        copies[path] = name
+    return with_paths(given, copies)
 
 
 def _quoted(flag: str) -> str:

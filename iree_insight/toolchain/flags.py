@@ -8,6 +8,8 @@ from pathlib import Path
 
 from iree_insight.errors import InsightError
 from iree_insight.files import decode, real_path
+from iree_insight.toolchain.flag_paths import named_files as named_files
+from iree_insight.toolchain.flag_paths import takes_a_path
 
 _DEVICE = "iree-hal-target-device"
 _BACKENDS = "iree-hal-local-target-device-backends"
@@ -37,12 +39,7 @@ _DRIVER_OPTIONS = {
         "it compiles nothing, so give it to iree-compile",
     ),
 }
-_DRIVER_DEFAULTS = re.compile(r"--?(verify(=(true|True|TRUE|1))?|compile-mode=std)")
-# These start a tool or load a library. An `@FILE` that is still unread may hold one of them.
-_RUNS_A_PROGRAM = re.compile(
-    r"@|--?(load|[\w-]*(linker-path|(load|opt)-plugin|preprocess-executables-with|ptxas-from"
-    r"|ptxas-params|print-changed-(diff|dot)-path|exec-on-ir-change))(=|$)"
-)
+DRIVER_DEFAULTS = re.compile(r"--?(verify(=(true|True|TRUE|1))?|compile-mode=std)")
 # LLVM's rule for an `@FILE`: a backslash escapes the next character, in either kind of quote too.
 _FILE_WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[^\s"'])+""", re.DOTALL)
 _FILE_QUOTING = re.compile(r"""\\(.)|"((?:\\.|[^"\\])*)"?|'((?:\\.|[^'\\])*)'?""", re.DOTALL)
@@ -102,8 +99,15 @@ def flag_name(flag: str) -> str:
     return flag.lstrip("-").partition("=")[0]
 
 
-def runs_a_program(flag: str) -> bool:
-    return bool(_RUNS_A_PROGRAM.match(flag))
+def grouped(flags: Sequence[str]) -> list[tuple[str, ...]]:
+    """Each flag with the words after it that are its value."""
+    groups: list[tuple[str, ...]] = []
+    for word in flags:
+        if word.startswith("-") or not groups:
+            groups.append((word,))
+        else:
+            groups[-1] += (word,)
+    return groups
 
 
 def is_about_the_target(flag: str) -> bool:
@@ -125,7 +129,7 @@ def merged(old: Sequence[str], new: Sequence[str]) -> tuple[str, ...]:
 
 def complete(user: Sequence[str], device: Sequence[str] = ()) -> tuple[str, ...]:
     """All flags of the compile. The user's win over the device's, which win over the host's."""
-    user = [flag for flag in user if not _DRIVER_DEFAULTS.fullmatch(flag)]
+    user = [flag for flag in user if not DRIVER_DEFAULTS.fullmatch(flag)]
     named = {flag_name(flag) for flag in user if flag.startswith("-")}
     if refused := named & _DRIVER_OPTIONS.keys():
         raise InsightError(f"Leave out --{min(refused)}: {_DRIVER_OPTIONS[min(refused)]}.")
@@ -168,16 +172,7 @@ def write_configurations(configurations: Mapping[str, str], folder: Path) -> lis
 
 
 def with_file(flag: str, old: str, new: str) -> str:
-    """The flag, naming the file `new` wherever it named `old`."""
+    """The flag, naming the file `new` wherever it named `old`. The file need not be here."""
+    if flag.startswith("-") and not takes_a_path(flag):
+        return flag
     return re.sub(rf"(?<![^=,@{{(\s])(\./)?{re.escape(old)}(?![^=,@}})\s])", lambda _: new, flag)
-
-
-def named_files(flags: Iterable[str]) -> list[Path]:
-    """Whatever in the flags could be a path, such as `x.irpa` in `--import=scope=x.irpa`."""
-    found: dict[str, None] = {}
-    for flag in flags:
-        value = flag.partition("=")[2] if flag.startswith("-") else flag
-        found |= dict.fromkeys(
-            [value, *re.split(r"[=,@]", value), *re.split(r"[=,@{}()\s]", value)]
-        )
-    return [Path(part) for part in found if part]

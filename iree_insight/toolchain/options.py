@@ -7,7 +7,7 @@ from pathlib import Path
 
 from iree_insight.toolchain import process
 from iree_insight.toolchain.compilers import OtherCompiler, identity, program_of
-from iree_insight.toolchain.flags import flag_name
+from iree_insight.toolchain.flags import flag_name, grouped
 
 _LEVEL = "iree-opt-level"
 # The optimisation level from which IREE turns an option on by itself.
@@ -29,17 +29,6 @@ def installed_options(compiler: OtherCompiler | None = None) -> frozenset[str]:
 def _options_of(program: Path, build: object) -> frozenset[str]:
     text = process.run([program, "--help-hidden"]).stdout
     return frozenset(re.findall(r"^\s+--([\w-]+)", text, flags=re.M))
-
-
-def grouped(flags: Sequence[str]) -> list[tuple[str, ...]]:
-    """Each flag with the words after it that are its value."""
-    groups: list[tuple[str, ...]] = []
-    for word in flags:
-        if word.startswith("-") or not groups:
-            groups.append((word,))
-        else:
-            groups[-1] += (word,)
-    return groups
 
 
 def is_on(flag: str, flags: Sequence[str]) -> bool:

@@ -18,9 +18,8 @@ from iree_insight.toolchain import within_job
 from iree_insight.toolchain.compilers import program_of
 from iree_insight.toolchain.diagnostics import errors_of, refusal_of_flags
 from iree_insight.toolchain.dump_folder import dumps_beside, dumps_in
-from iree_insight.toolchain.flags import flag_name, merged
+from iree_insight.toolchain.flags import flag_name, grouped, merged
 from iree_insight.toolchain.jobs import announce
-from iree_insight.toolchain.options import grouped
 from iree_insight.toolchain.process import Finished
 from iree_insight.toolchain.request import Request
 from iree_insight.worker import compat, older_ir

@@ -149,7 +149,7 @@ def test_a_program_that_a_file_s_flags_name_is_not_run(tmp_path):
     for loaded in ii.load(saved), ii.load(saved, compiler=iree_program("iree-compile")):
         assert loaded.summary.equals(analysis.summary)
         for call in loaded.codegen, loaded.measure, loaded.module_size:
-            with pytest.raises(ii.InsightError, match=r"linker-path=.*which can run a program"):
+            with pytest.raises(ii.InsightError, match=r"linker-path=.*can run a program"):
                 call()
     loaded.to_html(tmp_path / "a.html")
     assert not log.exists()

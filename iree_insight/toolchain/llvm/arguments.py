@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from iree_insight.errors import InsightError
-from iree_insight.toolchain.flags import expanded
 
 _DROPPED = {"-c", "-S", "-E", "-emit-llvm", "-fsyntax-only", "-fenable-matrix", "-save-temps"}
 _DROPPED |= {"-M", "-MM", "-MD", "-MMD", "-MP"}
@@ -14,9 +13,9 @@ _JOINED = {"-target": "--target=", "-x": "-x", "-I": "-I", "-iquote": "-iquote"}
 
 
 def cleaned(flags: Sequence[str]) -> tuple[str, ...]:
-    """The flags with response files expanded, output flags dropped, and spellings unified."""
+    """The flags with output flags dropped, and spellings unified."""
     kept = []
-    words = iter(expanded(flags))
+    words = iter(flags)
     for word in words:
         if word in _DROPPED_WITH_VALUE:
             next(words, None)
@@ -59,5 +58,10 @@ def machine_flags(flags: Sequence[str]) -> list[str]:
 
 
 def include_folders(flags: Sequence[str]) -> list[Path]:
-    prefixes = ("-I", "-iquote")
-    return [Path(flag.removeprefix(p)) for flag in flags for p in prefixes if flag.startswith(p)]
+    prefixes = ("-I", "-iquote", "-isystem", "-idirafter")
+    return [
+        Path(flag.removeprefix(prefix) or after)
+        for flag, after in zip(flags, [*flags[1:], ""], strict=False)
+        for prefix in prefixes
+        if flag.startswith(prefix)
+    ]

@@ -13,6 +13,7 @@ from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Measurement
 from iree_insight.model.trial import Trial
 from iree_insight.program.storage import Stored
+from iree_insight.toolchain.stored_flags import refused_for_iree
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.device import keeping as device
 from iree_insight.ui.model import codegen, history
@@ -63,6 +64,11 @@ def add_trial(state: State, edit: Json) -> State:
     if edit["compile"] != _compile_of(state.invocation):
         raise InsightError("The trial is of another compile.")
     trial = msgspec.convert(edit["value"], Trial, str_keys=True)
+    if refused := refused_for_iree(saved.flags_run_by(trial)):
+        raise InsightError(
+            f"The trial has {refused[:300]}, which is not known to do no more than shape the "
+            "compile. To compile with it, give it to analyze(..., flags=[...])."
+        )
     log = state.invocation.model.trials
     if log.find(trial.binding, trial.change) is None:
         log.add(trial)

@@ -11,9 +11,8 @@ import xxhash
 from iree_insight.errors import InsightError
 from iree_insight.toolchain import within_job
 from iree_insight.toolchain.diagnostics import CompileError, errors_of, refusal_of_flags
-from iree_insight.toolchain.flags import flag_name
+from iree_insight.toolchain.flags import flag_name, grouped
 from iree_insight.toolchain.jobs import announce
-from iree_insight.toolchain.options import grouped
 from iree_insight.toolchain.process import is_transient
 from iree_insight.toolchain.refusals import refused_flag
 

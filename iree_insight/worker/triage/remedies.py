@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from iree_insight.errors import InsightError
 from iree_insight.program import dimensions
-from iree_insight.toolchain.flags import complete, is_about_the_target
-from iree_insight.toolchain.options import grouped
+from iree_insight.toolchain.flags import complete, grouped, is_about_the_target
 from iree_insight.worker.triage.attempts import PHASES, Attempts
 from iree_insight.worker.triage.extract import Weights, extract
 from iree_insight.worker.triage.graph import Graph, near
