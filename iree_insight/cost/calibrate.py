@@ -10,7 +10,7 @@ from iree_insight.cost.code.demand import dispatches_of
 from iree_insight.cost.code.fit import fit_code
 from iree_insight.cost.demand import demand_of
 from iree_insight.device.choose import completed
-from iree_insight.device.description import DeviceDesc, edited
+from iree_insight.device.device import DeviceDesc, edited
 from iree_insight.device.properties import ELEMENT_TYPES
 from iree_insight.errors import InsightError
 from iree_insight.experiment import run as measure

@@ -10,7 +10,7 @@ from iree_insight.cost.demand import Demand, demand_of
 from iree_insight.cost.generated import known_codes
 from iree_insight.cost.terms import terms_of
 from iree_insight.device.choose import completed
-from iree_insight.device.description import DeviceDesc, edited
+from iree_insight.device.device import DeviceDesc, edited
 from iree_insight.device.properties import CORE_KEYS, ELEMENT_TYPES, PEAK_KEYS, PROPERTIES
 from iree_insight.model.invocation import Invocation
 

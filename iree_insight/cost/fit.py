@@ -9,7 +9,7 @@ import numpy as np
 from iree_insight.cost import roofline
 from iree_insight.cost.demand import demand_of, together
 from iree_insight.cost.roofline import Machine
-from iree_insight.device.description import DeviceDesc, edited
+from iree_insight.device.device import DeviceDesc, edited
 from iree_insight.device.properties import PEAK_KEYS
 from iree_insight.errors import InsightError
 from iree_insight.interpret.execution import Execution

@@ -5,7 +5,7 @@ from iree_insight.cost.code.price import RATE_KEYS
 from iree_insight.cost.fit import Timed, fit
 from iree_insight.cost.generated import known_codes
 from iree_insight.cost.settings import differing
-from iree_insight.device.description import DeviceDesc, edited
+from iree_insight.device.device import DeviceDesc, edited
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Measurement
 

@@ -2,7 +2,7 @@
 
 from iree_insight.cost.devices import implied_device
 from iree_insight.device.choose import completed
-from iree_insight.device.description import DeviceDesc, edited
+from iree_insight.device.device import DeviceDesc, edited
 from iree_insight.device.flags import no_effect, target_flags
 from iree_insight.device.properties import PROPERTIES
 from iree_insight.device.text import value_text

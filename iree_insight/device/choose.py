@@ -6,14 +6,8 @@ import os
 from pathlib import Path
 
 from iree_insight.device import targets
-from iree_insight.device.description import (
-    DeviceDesc,
-    SystemDesc,
-    edited,
-    from_records,
-    parse,
-    warned,
-)
+from iree_insight.device.description import DeviceDesc, SystemDesc, from_records, parse, warned
+from iree_insight.device.device import edited
 from iree_insight.device.kinds import KINDS, efficiency_key
 from iree_insight.device.presets import ASSUMED, PRESETS, Preset
 from iree_insight.device.properties import PEAK_KEYS, PROPERTIES

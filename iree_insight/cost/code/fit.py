@@ -8,7 +8,7 @@ import numpy as np
 from iree_insight.cost.code import price
 from iree_insight.cost.code.demand import CodeDemand, Dispatch, dispatches_of
 from iree_insight.cost.fit import Timed, least_log_squares, rounded
-from iree_insight.device.description import DeviceDesc, edited
+from iree_insight.device.device import DeviceDesc, edited
 from iree_insight.device.properties import PROPERTIES
 
 # A few commands of one model must be able to move a figure further than many probes have to.

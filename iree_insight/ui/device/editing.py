@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from iree_insight.device import description, entries
 from iree_insight.device.choose import choose, is_made_from, named, preset_of, system_of
 from iree_insight.device.description import DeviceDesc, SystemDesc
+from iree_insight.device.device import InvalidDevice, edited
 from iree_insight.device.properties import PROPERTIES, TYPES
 from iree_insight.errors import InsightError
 from iree_insight.ui.core.blocks import Json
@@ -82,7 +83,7 @@ D = TypeVar("D", bound=DeviceState)
 
 def changed(editing: Editing, changes: Mapping[str, object]) -> Editing:
     """With these properties of the chosen device set. None removes one."""
-    device = description.edited(editing.device, changes)
+    device = edited(editing.device, changes)
     return editing.moved(editing.system.replace(device), device.id)
 
 
@@ -93,8 +94,8 @@ def _set(editing: Editing, edit: Json) -> Editing:
     if key == "ID":
         raise InsightError("An ID cannot be edited. Add a device, and remove this one.")
     try:
-        device = description.edited(device, {key: _typed(key, edit["value"])})
-    except description.InvalidDevice as error:
+        device = edited(device, {key: _typed(key, edit["value"])})
+    except InvalidDevice as error:
         # The message shows at the property, so it need not name the device.
         raise InsightError(error.reason) from None
     return editing.moved(editing.system.replace(device), editing.now.id, edit.get("gesture"))

@@ -6,7 +6,7 @@ from iree_insight.cost.effects import remarks
 from iree_insight.cost.estimate import roofs
 from iree_insight.cost.generated import known_codes
 from iree_insight.device.choose import choose, completed, nearest_preset
-from iree_insight.device.description import edited
+from iree_insight.device.device import edited
 from iree_insight.device.flags import no_effect, target_flags
 from iree_insight.device.properties import PROPERTIES
 from iree_insight.device.text import title, value_text

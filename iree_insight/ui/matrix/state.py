@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from iree_insight.device.description import DeviceDesc, SystemDesc, edited
+from iree_insight.device.description import DeviceDesc, SystemDesc
+from iree_insight.device.device import edited
 from iree_insight.errors import InsightError
 from iree_insight.matrix.devices import properties_of, settings_of
 from iree_insight.matrix.model import Lowering

@@ -8,7 +8,8 @@ from itertools import count
 from pathlib import Path
 
 from iree_insight.device import description, dlti, entries, values
-from iree_insight.device.description import HEADINGS, SystemDesc
+from iree_insight.device.description import SystemDesc
+from iree_insight.device.device import HEADINGS, label
 from iree_insight.device.properties import PROPERTIES, near_miss
 from iree_insight.errors import InsightError
 from iree_insight.ui.core.blocks import Json
@@ -42,7 +43,7 @@ def merged(text: str, path: Path) -> Json | None:
         return None
     system = SystemDesc([*new, *others])
     kept = system.to_json() if text.startswith("[") else dlti.in_module(system.to_dlti())
-    return {"others": [*map(description.label, others)], "text": kept}
+    return {"others": [*map(label, others)], "text": kept}
 
 
 def _pairs(text: str) -> Iterator[tuple[str, re.Match[str]]]:
