@@ -5,8 +5,8 @@ import type { Host } from "../views/store";
 
 interface Receiver {
   (patch: Patch): void;
-  /** Opens a tab, and brings one of its blocks into view. The first release lacks this. */
-  scrollTo?(tab: string, block: string): void;
+  /** Opens a tab, and brings one of its blocks into view. */
+  scrollTo(tab: string, block: string): void;
 }
 
 /** Returns the receiver of patches. A later document keeps the open tab, if it has the same tabs. */
@@ -38,7 +38,7 @@ export function webview(element: HTMLElement, host: Host): Receiver {
 
   return Object.assign(receive, {
     scrollTo(tab: string, block: string) {
-      view?.open?.(tab);
+      view?.open(tab);
       wanted = block;
       scroll();
     },

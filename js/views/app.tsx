@@ -17,7 +17,7 @@ const RERUN = "If its kernel has restarted, run this cell again.";
 
 export interface Mounted {
   receive(patch: Patch): void;
-  open?(tab: string): void;
+  open(tab: string): void;
   /** Tells the dashboard whether its handler can be reached. */
   connect(connected: boolean): void;
   dispose(): void;
@@ -26,7 +26,7 @@ export interface Mounted {
 export function mount(element: HTMLElement, doc: Doc, host: Host = {}): Mounted {
   if (doc.version !== VERSION) {
     element.textContent = `This dashboard has format ${doc.version}, but these views read format ${VERSION}. Install the same release of iree-insight on both sides.`;
-    return { receive() {}, connect() {}, dispose() {} };
+    return { receive() {}, open() {}, connect() {}, dispose() {} };
   }
   const store = new Store(doc, host);
   render(

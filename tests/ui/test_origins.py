@@ -56,6 +56,7 @@ def test_a_program_sets_and_reads_the_source_by_its_label(analysis):
         assert widget.selection == {"source": f"{name}/model.py:10"}
         excerpt = patches[-1]["excerpts"]["sources"][patches[-1]["selection"]["origin_id"]]
         assert excerpt["file"].endswith(f"{name}/model.py")
+        assert len(patches[-1]["excerpts"]["sources"]) == 1
 
 
 def test_setting_another_facet_keeps_the_origin_that_was_clicked(same_labels, tmp_path):

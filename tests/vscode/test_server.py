@@ -93,6 +93,26 @@ def test_it_greets_with_the_views_and_the_extension_s_protocol(server):
     assert (server.hello["protocol"], server.hello["version"]) == (PROTOCOL, manifest["version"])
 
 
+@pytest.mark.parametrize(
+    ("protocol", "older"), [(1, "Python package"), (PROTOCOL + 1, "extension")]
+)
+def test_an_extension_and_a_package_that_do_not_match_say_so(protocol, older, tmp_path):
+    hello = json.dumps({"hello": {"protocol": protocol, "version": "9.9"}})
+    python = written(tmp_path / "python", f"#!/bin/sh\necho '{hello}'\ncat\n")
+    python.chmod(0o755)
+    script = """
+    const [, program, outfile] = process.argv;
+    const entryPoints = ["src/child.ts"];
+    require("esbuild").buildSync({ entryPoints, outfile, bundle: true, platform: "node" });
+    const child = new (require(outfile).Child)({ program, origin: "a test's" }, ".", { log() {} });
+    child.hello.catch((e) => console.log(e.message, e.advice)).finally(() => child.stop());
+    """
+    command = ["node", "-e", script, python, tmp_path / "child.cjs"]
+    said = subprocess.run(command, cwd=EXTENSION, capture_output=True, text=True, check=True).stdout
+    assert "cannot work with iree-insight 9.9" in said
+    assert f"Update the {older}." in said
+
+
 def test_choices_outlive_a_save_a_failed_save_and_the_view(server, folder):
     source, device = written(folder / "a.mlir", DOUBLE), written(folder / "b.json", board(2))
     request = {"files": [source], "settings": {"device": "b.json", "pin": {"for_onnx_only": 1}}}

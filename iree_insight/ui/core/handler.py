@@ -243,9 +243,6 @@ class Handler(Generic[S]):
         self.state = replace(self.state, selection=selection)
         wanted = [selection[ORIGIN_ID]] if label and selection.get(ORIGIN_ID) else []
         packed = excerpts.pack(wanted, partial(self.view.excerpt, self.state), 1)
-        if label and packed["sources"]:
-            # The first release of the VS Code extension looks this one excerpt up by its label.
-            packed["sources"][label] = packed["sources"][wanted[0]]
         return {"selection": dict(selection), "excerpts": packed}
 
     def _origin_labelled(self, label: str) -> str | None:

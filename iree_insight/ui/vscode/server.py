@@ -30,7 +30,8 @@ from iree_insight.ui.core.export import render_html
 from iree_insight.ui.core.handler import Handler, failure
 from iree_insight.ui.vscode import device_files, marks
 
-PROTOCOL = 1
+# Raised with any change that the other side must know of. The extension refuses another number.
+PROTOCOL = 2
 _GRACE_S = 2.0
 
 
@@ -224,7 +225,7 @@ class Server:
 
 
 def _choices(handler: Handler[Any]) -> list[Json]:
-    """The state value, as the list that every release of the extension keeps and hands back.
+    """The state value, in the list that the extension stores for a workspace and hands back.
 
     An empty value is kept too, since it undoes the edits that a `.insight` file opens with.
     """

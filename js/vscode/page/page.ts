@@ -86,7 +86,7 @@ window.addEventListener("message", ({ data, origin }: MessageEvent<ToPage>) => {
   if (origin !== window.origin) return; // Any frame of the window can post here.
   if ("patch" in data) receive?.(data.patch);
   else if ("status" in data) show(data.status);
-  else if ("scrollTo" in data) receive?.scrollTo?.(data.scrollTo.tab, data.scrollTo.block);
+  else if ("scrollTo" in data) receive?.scrollTo(data.scrollTo.tab, data.scrollTo.block);
   else if ("loaded" in data) takeFile?.(data.loaded);
   else if ("bundle" in data) load(data.bundle);
   else if ("files" in data) vscode.setState(data); // VS Code restores the panel from this.

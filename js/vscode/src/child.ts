@@ -131,7 +131,8 @@ export class Child {
     }
     const older = hello.protocol < PROTOCOL ? "Python package" : "extension";
     const message = `This extension cannot work with iree-insight ${hello.version}`;
-    this.end(new PythonFailure(message, `Update the ${older}. ${this.which()}`));
+    const advice = `They are of different releases. Update the ${older}. ${this.which()}`;
+    this.end(new PythonFailure(message, advice));
     void this.stop();
   }
 

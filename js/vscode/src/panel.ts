@@ -73,8 +73,7 @@ export class Panel {
 
   /** An editor that shows the selected row's file goes to its line. The focus stays here. */
   follow({ selection, excerpts }: Patch): void {
-    // The first release of the Python package sends no id.
-    const origin = selection?.origin_id ?? selection?.source;
+    const origin = selection?.origin_id;
     const { file, line = null } = (excerpts && lookup(excerpts.sources, origin)) ?? {};
     if (file && editorOf(this.find(file))) void this.reveal({ file, line }, true);
   }

@@ -2,7 +2,7 @@
 import type { Edit, Request } from "../../views/document";
 import type { Patch, ShownTriage } from "../../views/schema";
 
-export const PROTOCOL = 1;
+export const PROTOCOL = 2;
 
 /** The views, as the installed Python package has them. */
 export interface Bundle {
@@ -62,11 +62,11 @@ export interface Methods {
   /**
    * Analyses one file or compares two, in place of what the view held. The user's choices carry
    * over from that, or else from `choices`. If it is `shown`, a patch brings the whole document.
-   * `reads` are the other files that the compile depends on. The first release sends null.
+   * `reads` are the other files that the compile depends on.
    */
   open: [
     { view: number; files: string[]; settings: object; choices: Edit[]; shown: boolean },
-    { reads: string[] } | null,
+    { reads: string[] },
   ];
   /** The result is null during a drag. `choices` holds the state value, which only Python reads. */
   edit: [{ view: number; edit: Edit }, { choices: Edit[] } | null];

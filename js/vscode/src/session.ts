@@ -190,10 +190,10 @@ export class Session implements Client, vscode.Disposable {
     const { choices } = this;
     const opened = await child.request("open", { view, files, settings, shown, choices }, watch);
     watch.signal.throwIfAborted();
-    const reads = opened?.reads.map((file) => vscode.Uri.file(file).fsPath) ?? [];
+    const reads = opened.reads.map((file) => vscode.Uri.file(file).fsPath);
     this.watch(reads.filter((file) => !this.reads.includes(file)));
     this.reads = reads;
-    this.knowsReads = opened !== null;
+    this.knowsReads = true;
     const isNew = this.child !== child;
     this.child = child;
     this.broken = false;
