@@ -6,6 +6,8 @@ from pathlib import Path
 from iree_insight.errors import InsightError
 
 _DUMP = re.compile(r"(?P<model>.*)\.\d+\.(?P<phase>[a-z-]+)\.mlir")
+# Longer than the tick of a file system's clock, and shorter than the start of a compiler.
+_BETWEEN_COMPILES_S = 0.02
 
 
 def dumps_in(folder: Path) -> dict[str, dict[str, Path]]:
@@ -39,4 +41,26 @@ def stream_dump(folder: Path) -> Path:
             f"The dumps in {folder} have no stream phase, where commands and sizes are read. "
             "The compile stopped or failed before it."
         )
+    if newer := _end_of_a_later_compile(phases):
+        raise InsightError(
+            f"{newer.name} is newer than {phases['stream'].name}, so the last compile stopped "
+            f"before the stream phase. Empty {folder} and compile again, or give that stream dump "
+            "itself to analyse the earlier compile."
+        )
     return phases["stream"]
+
+
+def _end_of_a_later_compile(phases: dict[str, Path]) -> Path | None:
+    """The last dump of a compile that wrote over the first phases, and never reached `stream`.
+
+    Each compile writes its phases in order. Times in any other order are those of a copy.
+    """
+    files = sorted(phases.values(), key=lambda file: int(file.name.split(".")[-3]))
+    files = files[: files.index(phases["stream"]) + 1]
+    times = [file.stat().st_mtime for file in files]
+    for count in range(1, len(files)):
+        later, earlier = times[:count], times[count:]
+        in_order = later == sorted(later) and earlier == sorted(earlier)
+        if in_order and later[0] - earlier[-1] > _BETWEEN_COMPILES_S:
+            return files[count - 1]
+    return None

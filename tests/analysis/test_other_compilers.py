@@ -15,7 +15,7 @@ import iree_insight as ii
 from iree_insight.cli import main
 from iree_insight.frames import stock
 from iree_insight.toolchain.programs import iree_program
-from tests.inputs import CASES, HOST_FLAGS, other_compiler
+from tests.inputs import CASES, HOST_FLAGS, other_compiler, run
 from tests.vscode.sources import UNSUPPORTED
 
 FOLDED = CASES / "stream/folded_weight.mlir"
@@ -218,6 +218,18 @@ def test_a_folder_of_dumps_is_a_source(tmp_path):
         file.unlink()
     with pytest.raises(ii.InsightError, match="no stream phase"):
         ii.analyze(dumps)
+
+
+def test_the_stream_dump_of_an_earlier_compile_is_refused(tmp_path):
+    dump = f"--dump-compilation-phases-to={tmp_path / 'dumps'}"
+    to_stream(iree_program("iree-compile"), FOLDED, dump)
+    run("iree-compile", FOLDED, *HOST_FLAGS, dump, "--compile-to=flow")
+    with pytest.raises(ii.InsightError, match=r"flow\.mlir is newer than .*stream\.mlir"):
+        ii.analyze(tmp_path / "dumps")
+    # A copy writes the files in any order, which says nothing of the compiles.
+    for age, file in enumerate(sorted((tmp_path / "dumps").iterdir())):
+        os.utime(file, (1000 - age, 1000 - age))
+    assert ii.analyze(tmp_path / "dumps").summary["dispatches"] > 0
 
 
 def test_an_old_release_s_dumps_are_read_with_its_help_and_get_no_statistics_of_ours(tmp_path):
