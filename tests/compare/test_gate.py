@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
-from tests.findings.test_compare import LAYERS
 
 import iree_insight as ii
 from iree_insight.cli import main
@@ -20,6 +19,7 @@ from iree_insight.compare.gate import parse_limit
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
 from iree_insight.program.schema import Origin
+from tests.compare.test_compare import LAYERS
 from tests.findings.programs import onnx_chain
 from tests.inputs import CASES
 
