@@ -16,7 +16,7 @@ LAYERS = (
     ["ui"],
     ["tuning"],
     ["findings"],
-    ["compare", "sweep"],
+    ["comparisons", "sweeps"],
     ["cost"],
     ["experiment"],
     ["model"],
@@ -92,3 +92,7 @@ def test_opening_a_saved_file_imports_no_iree(tmp_path):
     )
     command = [sys.executable, "-c", script, saved, tmp_path / "a.html"]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_no_folder_hides_a_public_name():
+    assert set(DEPTHS).isdisjoint(iree_insight.__all__)

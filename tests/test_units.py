@@ -2,7 +2,7 @@
 
 import pytest
 
-from iree_insight.compare.gate import parse_limit
+from iree_insight.comparisons.gate import parse_limit
 from iree_insight.errors import InsightError
 from iree_insight.units import parse_bytes, parse_number
 

@@ -15,10 +15,10 @@ from iree_insight.analysis.matrix import MatrixAnalysis
 from iree_insight.analysis.model import Analysis, analyze
 from iree_insight.analysis.opening import Options, open_input
 from iree_insight.analysis.result import Result
-from iree_insight.compare import matrices, models, words
-from iree_insight.compare.difference import Difference
-from iree_insight.compare.markdown import markdown
-from iree_insight.compare.side import Side
+from iree_insight.comparisons import matrices, models, words
+from iree_insight.comparisons.difference import Difference
+from iree_insight.comparisons.markdown import markdown
+from iree_insight.comparisons.side import Side
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike
 from iree_insight.matrix import session

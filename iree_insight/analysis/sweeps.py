@@ -15,9 +15,9 @@ from iree_insight.errors import InsightError
 from iree_insight.experiment.inputs import Inputs
 from iree_insight.files import PathLike
 from iree_insight.model.recipe import Recipe
-from iree_insight.sweep.grid import Grid, PointSpec
-from iree_insight.sweep.points import Saved, SweepResult, pack, unpack
-from iree_insight.sweep.run import RunInputs, run
+from iree_insight.sweeps.grid import Grid, PointSpec
+from iree_insight.sweeps.points import Saved, SweepResult, pack, unpack
+from iree_insight.sweeps.run import RunInputs, run
 from iree_insight.toolchain.archives import Parameters
 from iree_insight.toolchain.flags import split_flags
 from iree_insight.toolchain.request import make_request

@@ -13,9 +13,9 @@ from iree_insight.cli.options import FILE, check_outputs, input_options
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
     from iree_insight.analysis.result import Result
-    from iree_insight.compare.difference import Difference
-    from iree_insight.compare.gate import Verdict
-    from iree_insight.compare.words import Line
+    from iree_insight.comparisons.difference import Difference
+    from iree_insight.comparisons.gate import Verdict
+    from iree_insight.comparisons.words import Line
 
 _SUFFIXES = (".html", ".md", ".insight")
 _LINES_SHOWN = 12
@@ -71,8 +71,8 @@ def command(
     from iree_insight.analysis.comparison import Comparison
     from iree_insight.analysis.model import Analysis
     from iree_insight.cli.output import print_data, print_frame
-    from iree_insight.compare.gate import judge, parse_limit
-    from iree_insight.compare.markdown import markdown
+    from iree_insight.comparisons.gate import judge, parse_limit
+    from iree_insight.comparisons.markdown import markdown
     from iree_insight.files import write_atomically
     from iree_insight.frames.metrics import CODE
 
@@ -125,7 +125,7 @@ def _open(
 
 def _print_overview(difference: "Difference") -> None:
     from iree_insight.cli.output import console, plain, table
-    from iree_insight.compare import words
+    from iree_insight.comparisons import words
 
     out = console(wrap=False)
     out.print(plain(f"{difference.a.title} → {difference.b.title}"), style="bold")

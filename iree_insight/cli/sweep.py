@@ -12,7 +12,7 @@ from iree_insight.errors import InsightError
 
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
-    from iree_insight.sweep.points import SweepResult
+    from iree_insight.sweeps.points import SweepResult
 
 
 @click.command("sweep")
@@ -90,7 +90,7 @@ def _value(text: str) -> Any:
 def _print(swept: "SweepResult") -> None:
     from iree_insight.cli.output import console, plain, table
     from iree_insight.frames.summary import amounts
-    from iree_insight.sweep.points import required_bytes
+    from iree_insight.sweeps.points import required_bytes
     from iree_insight.units import format_bytes, format_seconds
 
     figures = ("Dispatches", "Memory", "Measured" if swept.measured else "Estimate", "Speedup")

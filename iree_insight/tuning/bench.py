@@ -20,7 +20,7 @@ from iree_insight.interpret.process_memory import required
 from iree_insight.model.compile import compile_module, compile_program, read_program
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
-from iree_insight.sweep.remote import reader
+from iree_insight.sweeps.remote import reader
 from iree_insight.toolchain import process, runtime
 from iree_insight.toolchain.parallel import in_parallel, local_width
 from iree_insight.tuning.choices import Changes, changed

@@ -7,7 +7,7 @@ from iree_insight.findings.finding import Finding
 from iree_insight.findings.verdicts import verdict
 from iree_insight.interpret.binding import Binding
 from iree_insight.model.trial import Change, Trial
-from iree_insight.sweep.points import Outcome, Point, SweepResult
+from iree_insight.sweeps.points import Outcome, Point, SweepResult
 
 STEADY = (1.0,) * 5
 SAVES = {"required_bytes": (1000, 500)}

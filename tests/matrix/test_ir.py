@@ -3,7 +3,7 @@
 import pytest
 
 import iree_insight as ii
-from iree_insight.compare.gate import judge, parse_limit
+from iree_insight.comparisons.gate import judge, parse_limit
 from tests.inputs import run
 from tests.matrix import llvm
 from tests.matrix.llvm import ARM, MATRIX, rows, unattributed

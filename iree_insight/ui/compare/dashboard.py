@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from iree_insight.compare import words
-from iree_insight.compare.changes import Change
-from iree_insight.compare.difference import Difference, Group
-from iree_insight.compare.side import Side
+from iree_insight.comparisons import words
+from iree_insight.comparisons.changes import Change
+from iree_insight.comparisons.difference import Difference, Group
+from iree_insight.comparisons.side import Side
 from iree_insight.derived import derived
 from iree_insight.frames.metrics import METRICS
 from iree_insight.frames.sources import Excerpt

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from iree_insight.compare.difference import Difference
-from iree_insight.compare.models import sides
+from iree_insight.comparisons.difference import Difference
+from iree_insight.comparisons.models import sides
 from iree_insight.errors import InsightError
 from iree_insight.findings import Ranked, place_of, ranked
 from iree_insight.findings.candidates import applicable, changed, names_the_encoder

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from iree_insight.sweep.points import SweepResult, required_bytes
+from iree_insight.sweeps.points import SweepResult, required_bytes
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.excerpts import Excerpt
 from iree_insight.ui.core.handler import Handler

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from iree_insight.sweep.points import SweepResult, required_bytes
+from iree_insight.sweeps.points import SweepResult, required_bytes
 from iree_insight.ui.core import blocks, figures
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.schema import Block

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from iree_insight.derived import derived
 from iree_insight.errors import InsightError
 from iree_insight.program.storage import Stored
-from iree_insight.sweep.points import SweepResult
+from iree_insight.sweeps.points import SweepResult
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.view import Task, ViewState
 from iree_insight.ui.model import keeping

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from iree_insight.compare.side import Item, Side, Total
+from iree_insight.comparisons.side import Item, Side, Total
 from iree_insight.frames.metrics import CODE
 from iree_insight.program.codegen import KernelCode
 from iree_insight.program.schema import Program

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from iree_insight.compare import words
-from iree_insight.compare.difference import Difference
-from iree_insight.compare.gate import Verdict
+from iree_insight.comparisons import words
+from iree_insight.comparisons.difference import Difference
+from iree_insight.comparisons.gate import Verdict
 from iree_insight.units import plural
 
 _ROWS_SHOWN = 20

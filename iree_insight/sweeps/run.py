@@ -12,10 +12,10 @@ from iree_insight.experiment.races import agree
 from iree_insight.model.compile import compile_program, read_program
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
-from iree_insight.sweep import grid as grids
-from iree_insight.sweep import remote
-from iree_insight.sweep.grid import Grid, PointSpec
-from iree_insight.sweep.points import Outcome, Point, SweepResult
+from iree_insight.sweeps import grid as grids
+from iree_insight.sweeps import remote
+from iree_insight.sweeps.grid import Grid, PointSpec
+from iree_insight.sweeps.points import Outcome, Point, SweepResult
 from iree_insight.toolchain import process, runtime
 from iree_insight.toolchain.parallel import in_parallel, local_width
 from iree_insight.toolchain.request import Request

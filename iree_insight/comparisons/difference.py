@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from iree_insight.compare.changes import Change, changes
-from iree_insight.compare.side import Side
+from iree_insight.comparisons.changes import Change, changes
+from iree_insight.comparisons.side import Side
 from iree_insight.derived import derived
 from iree_insight.frames import tables
 from iree_insight.frames.metrics import METRICS

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from iree_insight.compare.side import Item, Place, Side, Total
+from iree_insight.comparisons.side import Item, Place, Side, Total
 from iree_insight.frames.sources import Excerpt
 from iree_insight.interpret import work
 from iree_insight.matrix.model import Cost, Expression, total

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from iree_insight.compare import words
-from iree_insight.compare.changes import Change
-from iree_insight.compare.difference import Difference, Group, grouped
+from iree_insight.comparisons import words
+from iree_insight.comparisons.changes import Change
+from iree_insight.comparisons.difference import Difference, Group, grouped
 from iree_insight.errors import InsightError
 from iree_insight.frames.metrics import CODE, METRICS
 from iree_insight.units import parse_bytes, plain_number

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from iree_insight.compare.matching import pair
-from iree_insight.compare.side import Item, Side
+from iree_insight.comparisons.matching import pair
+from iree_insight.comparisons.side import Item, Side
 from iree_insight.derived import derived
 from iree_insight.interpret import work
 from iree_insight.units import format_bytes

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from iree_insight.compare.matching import pair
-from iree_insight.compare.side import Item, Place
+from iree_insight.comparisons.matching import pair
+from iree_insight.comparisons.side import Item, Place
 
 
 class Counted(int):

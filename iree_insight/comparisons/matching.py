@@ -9,7 +9,7 @@ import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from iree_insight.compare.side import Item
+from iree_insight.comparisons.side import Item
 
 Key = Callable[[Item], Hashable]
 Pairs = Iterator[tuple[int, int]]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 
-from iree_insight.compare.generated_code import with_code
-from iree_insight.compare.side import Item, Place, Side, Total
+from iree_insight.comparisons.generated_code import with_code
+from iree_insight.comparisons.side import Item, Place, Side, Total
 from iree_insight.cost.devices import device_for
 from iree_insight.cost.estimate import estimate, total_s
 from iree_insight.frames.commands import allocation_frame, command_frame, known

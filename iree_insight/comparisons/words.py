@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from iree_insight.compare.difference import Difference, Group
-from iree_insight.compare.side import Item, Total
+from iree_insight.comparisons.difference import Difference, Group
+from iree_insight.comparisons.side import Item, Total
 from iree_insight.device.text import title, title_with_cores, value_text
 from iree_insight.frames.metrics import METRICS
 from iree_insight.units import format_seconds, plural

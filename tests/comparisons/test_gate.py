@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 import iree_insight as ii
 from iree_insight.cli import main
-from iree_insight.compare.gate import parse_limit
+from iree_insight.comparisons.gate import parse_limit
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
 from iree_insight.program.schema import Origin
-from tests.compare.test_compare import LAYERS
+from tests.comparisons.test_compare import LAYERS
 from tests.findings.programs import onnx_chain
 from tests.inputs import CASES
 
