@@ -1,6 +1,6 @@
 """The one definition of each option that the command line and the cell magics share."""
 
-from pathlib import Path
+import os
 
 import click
 
@@ -25,7 +25,8 @@ PARAMETERS = click.option(
     multiple=True,
     metavar="[SCOPE=]FILE",
     callback=lambda context, option, texts: _by_scope(texts),
-    help="The weights of external parameters: a .irpa, .safetensors or .gguf file.",
+    help="The weights of external parameters: a .irpa, .safetensors or .gguf file, or the "
+    "index of shards.",
 )
 TARGET = click.option(
     "--target", metavar="TRIPLE[:CPU]", help="The target of matrix code; the host CPU by default."
@@ -52,14 +53,24 @@ def _by_scope(texts: tuple[str, ...]) -> dict[str | None, list[str]] | None:
     found: dict[str | None, list[str]] = {}
     for text in texts:
         scope, equals, file = text.partition("=")
-        scoped = equals and not Path(text).is_file()
+        scoped = equals and not _is_file(text) and (_is_file(file) or os.sep not in scope)
         found.setdefault(scope if scoped else None, []).append(file if scoped else text)
     return found or None
+
+
+def _is_file(text: str) -> bool:
+    """Unlike `Path`'s methods, these raise for no text at all."""
+    return os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
 
 
 def parse_size(text: str) -> tuple[str, int]:
     """`batch_size=1` as a name and a size."""
     name, _, size = text.rpartition("=")
+    if name.strip() and "," in size:
+        raise InsightError(
+            f"{text!r} is ambiguous: a comma could group digits or separate sizes. Give one size "
+            "with no comma. To try several sizes, use `sweep` with --grid."
+        )
     try:
         if name.strip():
             return name.strip(), int(plain_number(size))

@@ -4,9 +4,12 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
-from iree_insight.analysis import options
+from iree_insight.analysis import magics, options
 from iree_insight.analysis.magics import parse_line
+from iree_insight.cli import main
+from iree_insight.errors import InsightError
 
 
 @pytest.mark.parametrize(
@@ -20,6 +23,16 @@ from iree_insight.analysis.magics import parse_line
 )
 def test_words_that_are_no_option_reach_the_compiler_unchanged(line, target, flags):
     assert parse_line(line, options.TARGET) == {"target": target, "flags": tuple(flags)}
+
+
+@pytest.mark.parametrize("size", ["16,256", "1,2", "1,000,000"])
+def test_a_size_with_a_comma_is_ambiguous(size):
+    with pytest.raises(InsightError, match="ambiguous"):
+        magics.iree_insight(f"--at n={size}", "")
+    for option in ("--at", "--pin"):
+        done = CliRunner().invoke(main, ["stats", "m.onnx", option, f"n={size}"])
+        assert done.exit_code and "ambiguous" in done.output
+    assert options.parse_size("Max(a, b)=16_256") == ("Max(a, b)", 16256)
 
 
 def test_help_imports_no_heavy_library():
