@@ -8,7 +8,7 @@ import numpy as np
 
 from iree_insight.model.attachments import AttachmentKind
 from iree_insight.model.compiled import CompiledModel
-from iree_insight.model.parameters import archives_for, files_by_scope
+from iree_insight.model.parameters import archives_for, checked_archives
 from iree_insight.program.schema import Constant, Expression, Weight
 from iree_insight.program.types import TensorType
 from iree_insight.program.values import Facts, WantedParameter
@@ -51,7 +51,7 @@ def facts(model: CompiledModel, parameters: list[WantedParameter]) -> list[Facts
 
 def _source(model: CompiledModel, parameters: Sequence[WantedParameter]) -> Request | None:
     """The source, if it must be read. The archives are checked, as they may have changed."""
-    files_by_scope(model)
+    checked_archives(model)
     return None if all(one.archives for one in parameters) else model.request()
 
 

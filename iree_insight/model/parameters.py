@@ -1,7 +1,10 @@
 """A program's external parameters, matched to the archives that hold them."""
 
+import atexit
+import contextlib
 import difflib
 import functools
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 
@@ -9,7 +12,10 @@ import msgspec
 
 from iree_insight.errors import InsightError
 from iree_insight.model.compiled import CompiledModel
+from iree_insight.model.parameter_misfits import misfit
 from iree_insight.program.schema import Constant, Program
+from iree_insight.program.values import ArchiveListing
+from iree_insight.toolchain import process
 from iree_insight.toolchain.archives import Archive, Parameters, archives_of
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.units import plural
@@ -35,15 +41,34 @@ def require_parameters(model: CompiledModel) -> None:
             f"{model.title} loads no external parameters, so it has no use for "
             f"{model.recipe.archives[0].path}."
         )
-    files_by_scope(model)
+    checked_archives(model)
 
 
 def files_by_scope(
     model: CompiledModel, parameters: Parameters | None = None
 ) -> dict[str, list[str]]:
-    """The files of these archives, or else of the model's, for each scope that has any.
+    """The `checked_archives` as files that IREE's runtime loads.
 
-    They are checked to hold each of the scope's parameters, at its size.
+    One that it would refuse, such as a GGUF with a BF16 tensor, is converted once, to a temporary
+    file that lasts as long as this process.
+    """
+    scopes, found = scopes_of(model.program), dict[str, list[str]]()
+    for scope, archives in checked_archives(model, parameters).items():
+        for archive, listing in zip(archives, _listings(archives), strict=True):
+            keys = tuple(one.symbol for one in scopes[scope] if one.symbol in listing.entries)
+            if listing.is_read_by_iree:
+                found.setdefault(scope, []).append(archive.path)
+            elif keys:
+                found.setdefault(scope, []).append(_converted(archive, keys))
+    return found
+
+
+def checked_archives(
+    model: CompiledModel, parameters: Parameters | None = None
+) -> dict[str, tuple[Archive, ...]]:
+    """These archives, or else the model's, for each scope that has any.
+
+    They hold each of the scope's parameters at its size, and at its shape and type if they say.
     """
     scopes = scopes_of(model.program)
     named = parameters if isinstance(parameters, Mapping) else ()
@@ -54,8 +79,8 @@ def files_by_scope(
     found = {}
     for scope, constants in scopes.items():
         if serving := archives_for(scope, archives):
-            _require_all(model.title, constants, serving)
-            found[scope] = [archive.path for archive in serving]
+            _require_all(model, constants, serving)
+            found[scope] = serving
     return found
 
 
@@ -84,41 +109,50 @@ def _require_scopes(given: Sequence[str | None], scopes: Mapping[str, object]) -
 
 
 @functools.lru_cache(maxsize=8)
-def _sizes(archives: tuple[Archive, ...]) -> dict[str, int]:
-    """By key. Where two archives have a key, the first one's counts, as it does in IREE."""
+def _listings(archives: tuple[Archive, ...]) -> list[ArchiveListing]:
     paths = [archive.path for archive in archives]
     packed = run_job("iree_insight.worker.jobs.archives:list_archives", paths)
-    listed = msgspec.msgpack.decode(packed, type=list[dict[str, int]])
-    return {key: size for sizes in reversed(listed) for key, size in sizes.items()}
+    return msgspec.msgpack.decode(packed, type=list[ArchiveListing])
 
 
-def _require_all(title: str, constants: Sequence[Constant], archives: tuple[Archive, ...]) -> None:
-    sizes = _sizes(archives)
-    wrong = [one for one in constants if not _fits(one, sizes.get(one.symbol))]
+def _require_all(
+    model: CompiledModel, constants: Sequence[Constant], archives: tuple[Archive, ...]
+) -> None:
+    # Where two archives have a key, the first one's counts, as it does in IREE.
+    entries = ChainMap(*(listing.entries for listing in _listings(archives)))
+    faults = {
+        one.symbol: misfit(model.program, one, entries[one.symbol])
+        if one.symbol in entries
+        else "is missing"
+        for one in constants
+    }
+    wrong = {key: f"{key} {fault}" for key, fault in faults.items() if fault}
     if not wrong:
         return
-    unused = sorted(sizes.keys() - {one.symbol for one in constants})
-    shown = [_fault(one, sizes.get(one.symbol), unused) for one in wrong[:_FAULTS_SHOWN]]
+    unused, shown = sorted(entries.keys() - faults.keys()), []
+    for key, fault in [*wrong.items()][:_FAULTS_SHOWN]:
+        close = [] if key in entries else difflib.get_close_matches(key, unused, 1)
+        shown.append(fault + (f" (there is {close[0]})" if close else ""))
     if hidden := len(wrong) - len(shown):
         shown.append(f"and {hidden:,} more")
     files = ", ".join(PurePath(archive.path).name for archive in archives)
     raise InsightError(
-        f"{title} cannot load {len(wrong):,} of its {plural(len(constants), 'parameter')} "
+        f"{model.title} cannot load {len(wrong):,} of its {plural(len(constants), 'parameter')} "
         f"from {files}:\n  " + "\n  ".join(shown),
-        log="\n".join(_fault(one, sizes.get(one.symbol), ()) for one in wrong),
+        log="\n".join(wrong.values()),
     )
 
 
-def _fits(constant: Constant, size: int | None) -> bool:
-    """One with no type is known only by the ranges that are read, which may be a part of it."""
-    if size is None or constant.bytes is None:
-        return size is not None
-    return size == constant.bytes if constant.type else size >= constant.bytes
+@functools.cache
+def _converted(archive: Archive, keys: tuple[str, ...]) -> str:
+    """A `.irpa` with these parameters of the archive. It is removed when this process ends."""
+    with contextlib.ExitStack() as stack:
+        path = str(stack.enter_context(process.scratch()) / OWN_ARCHIVE)
+        run_job("iree_insight.worker.jobs.archives:convert_archive", (archive.path, keys, path))
+        atexit.register(_close_quietly, stack.pop_all())
+    return path
 
 
-def _fault(constant: Constant, size: int | None, unused: Sequence[str]) -> str:
-    if size is not None:
-        kind = f" for {constant.type}" if constant.type else ""
-        return f"{constant.symbol} has {size:,} bytes, and needs {constant.bytes:,}{kind}"
-    close = difflib.get_close_matches(constant.symbol, unused, 1)
-    return f"{constant.symbol} is missing" + (f" (there is {close[0]})" if close else "")
+def _close_quietly(stack: contextlib.ExitStack) -> None:
+    with contextlib.suppress(InsightError):  # A disk that is full by now did the file no harm.
+        stack.close()

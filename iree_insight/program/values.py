@@ -44,6 +44,22 @@ class WantedParameter(Struct, frozen=True):
     archives: tuple[Archive, ...]
 
 
+class ArchiveEntry(Struct, frozen=True):
+    """`dtype` and `shape` are as the file states them, if it does. A quantized one is in blocks."""
+
+    bytes: int | None
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+    is_quantized: bool = False
+
+
+class ArchiveListing(Struct, frozen=True):
+    """The entries by key. IREE's runtime refuses a whole file for one type that it lacks."""
+
+    entries: dict[str, ArchiveEntry]
+    is_read_by_iree: bool = True
+
+
 class Facts(Struct, frozen=True):
     """`content` is equal for exact duplicates. `errors` has the worst one in each of `FORMATS`."""
 

@@ -3,6 +3,7 @@
 import json
 import struct
 
+import ml_dtypes
 import numpy as np
 
 from tests.inputs import run
@@ -28,9 +29,20 @@ WEIGHTS = {
     "fc2.weight": _RANDOM.normal(size=(128, 32)).astype(np.float32),
 }
 
+# The name of a type in safetensors, and its number in GGUF.
+_TYPES = {
+    np.float32: ("F32", 0),
+    np.float16: ("F16", 1),
+    np.int8: ("I8", 24),
+    np.uint8: ("U8", None),
+    np.int16: ("I16", 25),
+    np.int32: ("I32", 26),
+    ml_dtypes.bfloat16: ("BF16", 30),
+}
+
 
 def write(path, weights=WEIGHTS):
-    """The f32 `weights`, in the format that the path's suffix names."""
+    """The `weights`, in the format that the path's suffix names."""
     if path.suffix == ".irpa":
         plain = write(path.with_suffix(".safetensors"), weights)
         run("iree-convert-parameters", f"--parameters={plain}", f"--output={path}")
@@ -41,17 +53,35 @@ def write(path, weights=WEIGHTS):
     return path
 
 
+def write_described(path, weights):
+    """A `.irpa` that states each type and shape, as one from IREE's Python does."""
+    from iree import runtime
+
+    index = runtime.ParameterIndex()
+    for name, one in weights.items():
+        runtime.parameter_index_add_numpy_ndarray(index, name, one)
+    index.create_archive_file(str(path))
+    return path
+
+
 def _safetensors(weights, ends):
     table = {
-        name: {"dtype": "F32", "shape": one.shape, "data_offsets": ends[n : n + 2]}
+        name: {
+            "dtype": _TYPES[one.dtype.type][0],
+            "shape": one.shape,
+            "data_offsets": ends[n : n + 2],
+        }
         for n, (name, one) in enumerate(weights.items())
     }
     return struct.pack("<Q", 504) + json.dumps(table).ljust(504).encode()
 
 
 def _gguf(weights, ends):
-    header = b"GGUF" + struct.pack("<IQQ", 3, len(weights), 0)
+    header = b"GGUF" + struct.pack("<IQQ", 3, len(weights), 1)
+    header += struct.pack("<Q6sIIQQ1sQ2s", 6, b"tokens", 9, 8, 2, 1, b"a", 2, b"bc")
     for (name, one), start in zip(weights.items(), ends, strict=False):
         header += struct.pack("<Q", len(name)) + name.encode()
-        header += struct.pack(f"<I{one.ndim}QIQ", one.ndim, *one.shape[::-1], 0, start)
+        header += struct.pack(
+            f"<I{one.ndim}QIQ", one.ndim, *one.shape[::-1], _TYPES[one.dtype.type][1], start
+        )
     return header + bytes(-len(header) % 32)

@@ -1,4 +1,4 @@
-"""The jobs that read and write parameter archives, with IREE's own code for each format."""
+"""The jobs that read and write parameter archives, with IREE's own code where it can."""
 
 import functools
 import re
@@ -12,18 +12,71 @@ from iree.runtime import ParameterIndex, ParameterIndexEntry
 from iree_insight.errors import InsightError
 from iree_insight.files import require_file
 from iree_insight.program.arrays import Array, decode, numpy_dtype
-from iree_insight.program.values import Facts, WantedParameter
+from iree_insight.program.values import ArchiveEntry, ArchiveListing, Facts, WantedParameter
 from iree_insight.toolchain.jobs import announce
 from iree_insight.toolchain.request import Request
+from iree_insight.worker.importers import gguf
 from iree_insight.worker.importers.torch_file import TorchFile
 from iree_insight.worker.importers.torch_model import import_torch
 from iree_insight.worker.readers.value_statistics import describe
 
 
 def list_archives(paths: list[str], folder: Path) -> bytes:
-    """For each archive, the bytes of each parameter by its key."""
-    listed = [{key: entry.length for key, entry in _entries(path).items()} for path in paths]
-    return msgspec.msgpack.encode(listed)
+    """An `ArchiveListing` for each."""
+    return msgspec.msgpack.encode([*map(_listing, paths)])
+
+
+def _listing(path: str) -> ArchiveListing:
+    if not _is_gguf(path):
+        found = _entries(path)
+        header = _safetensors_header(path) if path.lower().endswith(".safetensors") else {}
+        return ArchiveListing(
+            {key: _stated(one.length, header.get(key, one.metadata)) for key, one in found.items()}
+        )
+    tensors = _gguf_tensors(path)
+    entries = {
+        key: ArchiveEntry(
+            None if one.data is None else len(one.data), one.dtype, one.shape, one.is_quantized
+        )
+        for key, one in tensors.items()
+    }
+    return ArchiveListing(entries, all(one.is_read_by_iree for one in tensors.values()))
+
+
+class _Metadata(msgspec.Struct):
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+
+
+def _safetensors_header(path: str) -> dict[str, bytes]:
+    """The JSON of each entry. IREE's reader keeps only where its bytes lie."""
+    with Path(path).open("rb") as stream:
+        text = stream.read(int.from_bytes(stream.read(8), "little"))
+    try:
+        header = msgspec.json.decode(text.rstrip(b"\0"), type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, ValueError) as error:
+        raise InsightError(f"Cannot read the header of {path}: {error}.") from None
+    return {key: bytes(entry) for key, entry in header.items()}
+
+
+def _stated(length: int, metadata: bytes) -> ArchiveEntry:
+    """In a `.irpa`, IREE's Python and iree-turbine put the JSON after a prefix."""
+    try:
+        stated = msgspec.json.decode(re.sub(rb"^\w+:", b"", metadata), type=_Metadata)
+    except (msgspec.DecodeError, ValueError):
+        return ArchiveEntry(length)
+    return ArchiveEntry(length, stated.dtype, stated.shape)
+
+
+def convert_archive(payload: tuple[str, list[str], str], folder: Path) -> bytes:
+    """Copies the parameters with these keys from one archive to a `.irpa` at the last path."""
+    source, keys, path = payload
+    index = ParameterIndex()
+    announce("converting the weights")
+    for key in keys:
+        index.add_buffer(key, _data(source, key))
+    index.create_archive_file(path)
+    return b""
 
 
 def read_parameter(payload: tuple[Request | None, WantedParameter], folder: Path) -> bytes:
@@ -92,15 +145,32 @@ def _reader(request: Request | None) -> Callable[[WantedParameter], Array]:
     def read(wanted: WantedParameter) -> Array:
         if own and not wanted.archives:
             return decode(own(wanted.key), wanted.type, splat=False)
-        found = (_entries(archive.path).get(wanted.key) for archive in wanted.archives)
-        if (entry := next((one for one in found if one is not None), None)) is None:
+        found = (_data(archive.path, wanted.key) for archive in wanted.archives)
+        if (data := next((one for one in found if one is not None), None)) is None:
             raise InsightError(f"{wanted.key} is not in {wanted.archives[0].path}.")
-        if entry.is_splat:
-            pattern = entry.splat_pattern
-            return decode(pattern * (entry.length // len(pattern)), wanted.type, splat=False)
-        return decode(entry.file_view, wanted.type, splat=False)
+        return decode(data, wanted.type, splat=False)
 
     return read
+
+
+def _data(path: str, key: str) -> bytes | memoryview | None:
+    if _is_gguf(path):
+        return tensor.data if (tensor := _gguf_tensors(path).get(key)) else None
+    if (entry := _entries(path).get(key)) is None:
+        return None
+    if entry.is_splat:
+        return bytes(entry.splat_pattern * (entry.length // len(entry.splat_pattern)))
+    return memoryview(entry.file_view)
+
+
+def _is_gguf(path: str) -> bool:
+    return Path(path).suffix.lower() == ".gguf"
+
+
+@functools.cache
+def _gguf_tensors(path: str) -> dict[str, gguf.Tensor]:
+    require_file(path)
+    return gguf.read_tensors(path)
 
 
 @functools.cache
