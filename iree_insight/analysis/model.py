@@ -76,15 +76,15 @@ def analyze(
         compiler: Another `iree-compile` than the installed one: its path, its name on PATH, or the
             folder of a build or an environment.
         parameters: The weights of external parameters: a `.irpa`, `.safetensors` or `.gguf` file,
-            a list of them, or a dict of either by scope. Values, statistics, measurements and
-            bundles then use them.
+            a `*.safetensors.index.json`, any iterable of them, or a dict of these by scope.
+            Values, statistics, measurements and bundles then use them.
 
     Returns:
         The analysis of the first public function, with its dynamic dimensions unbound.
 
     Raises:
         InsightError: The input is bad, the compile fails, or a weight is missing or of another
-            size.
+            size, shape or type. A pin must also meet the ranges and guards of an export.
 
     Example:
         a = ii.analyze(demo.source())
@@ -146,7 +146,8 @@ class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, Timi
             A new analysis. Whatever is left out stays as it is bound here.
 
         Raises:
-            InsightError: A name is unknown, or the program's own assertions refuse the shapes.
+            InsightError: A name is unknown, or the shapes break the program's own assertions or
+                the ranges and guards of its export.
 
         Example:
             a = ii.analyze(demo.source())
@@ -291,7 +292,8 @@ class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, Timi
     def largest_fit(self, dim: str | Iterable[str], budget: int | str) -> int | None:
         """Find the largest size of a dimension that keeps `required_bytes` within a budget.
 
-        This judges memory alone: a model may have a lower limit of its own.
+        The size meets the ranges and guards of an export. A limit that the source does not state,
+        such as the length of a position table, is not known.
 
         Args:
             dim: A dimension's name, a pattern such as `"past_*"`, or a list of either. All

@@ -11,7 +11,7 @@ from iree_insight.errors import InsightError
 from iree_insight.interpret.arith import rounded, wrap
 from iree_insight.interpret.formula import Formula
 from iree_insight.interpret.values import Resource, Unknown, Value
-from iree_insight.program import dimensions
+from iree_insight.program import dimensions, guards
 from iree_insight.program.schema import Argument, Entry, Program
 from iree_insight.program.types import element_bits
 
@@ -78,24 +78,57 @@ def rebind(
             raise _no_such_dimension(program, entry, name)
     sizes = {name: size for name, size in (old.dims | given).items() if size is not None}
     changed = {name for name in given if given[name] != old.dims.get(name)}
-    for name, variables in followers(program, entry).items():
-        if name not in given and (name not in sizes or variables & changed):
+    for name, expression in followers(program, entry).items():
+        if name not in given and (name not in sizes or dimensions.variables(expression) & changed):
             sizes.pop(name, None)
-            if (size := dimensions.evaluate(name, program.provenance.pin | sizes)) is not None:
+            known = program.provenance.pin | sizes
+            if (size := dimensions.evaluate(expression, known)) is not None:
                 sizes[name] = size
     return Binding(entry.name, sizes, scalars | _scalars(entry, values))
 
 
-def followers(program: Program, entry: Entry | None) -> dict[str, set[str]]:
-    """The dimensions that are named by an expression of others, each with those others.
+def followers(program: Program, entry: Entry | None) -> dict[str, str]:
+    """The dimensions that a name or a guard gives in terms of others, each with its expression.
 
     One follows them unless it is bound itself, since exporters also write `past + 1` for a length
     that is only so in the call that they traced.
     """
     names = dimension_names(entry)
-    known = {*names, *program.provenance.pin}
-    found = ((name, dimensions.variables(name)) for name in names)
-    return {name: variables for name, variables in found if variables and variables <= known}
+    defined = filter(None, map(guards.definition, entry.guards if entry else ()))
+    free, leading, found = {*names, *program.provenance.pin}, set[str](), dict[str, str]()
+    for name, expression in (*zip(names, names, strict=True), *defined):
+        variables = dimensions.variables(expression)
+        if variables and variables <= free and name in free - leading and name in names:
+            found[name] = expression
+            free.remove(name)
+            leading |= variables
+    return found
+
+
+def size_names(entry: Entry | None) -> dict[str, str]:
+    """Each name that a guard may have for a dimension, with that dimension."""
+    return {
+        alias: name
+        for argument in (entry.arguments if entry else ())
+        for axis, name in enumerate(argument.dims)
+        if name
+        for alias in (guards.axis_name(argument.name, axis), name)
+    }
+
+
+def named_sizes(entry: Entry | None, binding: Binding) -> dict[str, int]:
+    """What is bound, by each name that a guard may have for it."""
+    sizes = {a: binding.dims[dim] for a, dim in size_names(entry).items() if dim in binding.dims}
+    for position, argument in enumerate(entry.arguments if entry else ()):
+        if isinstance(value := binding.values.get(position), int):
+            sizes[argument.name] = value
+    return sizes
+
+
+def broken_guard(entry: Entry | None, binding: Binding | None) -> str | None:
+    if entry is None or binding is None or not entry.guards:
+        return None
+    return guards.broken(entry.guards, named_sizes(entry, binding))
 
 
 def _no_such_dimension(program: Program, entry: Entry, name: str) -> InsightError:

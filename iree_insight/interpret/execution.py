@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from iree_insight.derived import derived
 from iree_insight.interpret import work
-from iree_insight.interpret.binding import Binding, arguments, find_entry
-from iree_insight.interpret.interpreter import sample
+from iree_insight.interpret.binding import Binding, arguments, broken_guard, find_entry
+from iree_insight.interpret.interpreter import Trap, sample
 from iree_insight.interpret.log import ExecutionLog, Sample, Site, Sizes
 from iree_insight.interpret.stream_ops import Unseen
 from iree_insight.interpret.trace import trace
@@ -81,6 +81,8 @@ class Execution:
         self.binding = binding
         self.entry = find_entry(program, function)
         self.trace = trace(program, self.entry, arguments(self.entry, binding))
+        if guard := broken_guard(self.entry, binding):
+            self.trace = self.trace._replace(trap=Trap(f"it was exported only for {guard}.", 0))
 
     @property
     def symbolic(self) -> "Execution":

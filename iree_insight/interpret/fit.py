@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from iree_insight.errors import InsightError
 from iree_insight.interpret import process_memory
+from iree_insight.interpret.allowed_sizes import LARGEST_DIMENSION, AllowedSizes
 from iree_insight.interpret.binding import (
     Binding,
     atom_of,
@@ -15,10 +16,10 @@ from iree_insight.interpret.binding import (
     rebind,
 )
 from iree_insight.interpret.execution import Execution, symbolic_execution
+from iree_insight.program.dimensions import variables
 from iree_insight.program.schema import Program
 from iree_insight.units import format_bytes
 
-_LARGEST_DIMENSION = 2**31 - 1
 _NAMES_SHOWN = 3
 
 
@@ -49,7 +50,7 @@ def growing_together(
     while more := {name for tie in ties if tie & chosen for name in tie} - chosen:
         chosen |= more
     following = followers(program, find_entry(program, function))
-    chosen -= {atom_of(name) for name, variables in following.items() if variables & chosen}
+    chosen -= {atom_of(name) for name, rule in following.items() if variables(rule) & chosen}
     return tuple(name for name in names if atom_of(name) in chosen)
 
 
@@ -65,7 +66,11 @@ def dims_text(dims: Sequence[str]) -> str:
 
 
 def largest_fit(program: Program, binding: Binding, dims: tuple[str, ...], budget: int) -> Fit:
-    """Doubles the size, then bisects. It assumes that memory grows with the dimensions."""
+    """Doubles the size, then bisects. It assumes that memory grows with the dimensions.
+
+    A size that the guards rule out stands for the next one that they allow.
+    """
+    allowed = AllowedSizes(program, binding, dims)
     needs: dict[int, int] = {}
     names = dims_text(dims)
 
@@ -87,25 +92,33 @@ def largest_fit(program: Program, binding: Binding, dims: tuple[str, ...], budge
         return accepted(size) and needs[size] <= budget
 
     starts = {*(binding.dims.get(dim) or 1 for dim in dims), *(1 << power for power in range(31))}
-    low = next(filter(accepted, sorted(starts)), 0)
+    candidates = filter(None, map(allowed.first, sorted(starts | allowed.landmarks)))
+    low = next(filter(accepted, candidates), 0)
     if not low:
+        trap = execution_at(program, binding, dims, allowed.least).trace.trap
         raise InsightError(
             f"Cannot tell what fits: the program refuses every {names} that was tried."
+            + (f" At {allowed.least:,}: {trap.message}" if trap else "")
         )
     if needs[low] > budget:
         smallest = execution_at(program, binding, dims, low)
         return Fit(dims, None, f"Nothing fits: {obstacle(smallest, budget, f'{names} = {low}')}")
-    high = 2 * low
-    while high <= _LARGEST_DIMENSION and fits(high):
-        low, high = high, 2 * high
-    high = min(high, _LARGEST_DIMENSION + 1)
+    while (size := allowed.first(2 * low)) and fits(size):
+        low = size
+    high = min(2 * low, LARGEST_DIMENSION + 1)
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if fits(middle) else (low, middle)
-    stop = "" if high in needs else " The search stopped there, as no larger size was accepted."
-    note = (
-        f"{names} = {low:,} is the largest that fits in {format_bytes(budget)}.{stop} "
-        "This judges memory alone: the model may have a lower limit of its own, such as its "
+        size = allowed.first(middle, high)
+        low, high = (size, high) if size and fits(size) else (low, middle)
+    note = f"{names} = {low:,} is the largest that fits in {format_bytes(budget)}."
+    is_over = any(size > low for size in needs)
+    beyond = allowed.most if allowed.most < LARGEST_DIMENSION else low
+    if not is_over and (guard := allowed.broken_by(beyond + 1)):
+        return Fit(dims, low, f"{note} The program was exported only for {guard}.")
+    if not is_over or (high not in needs and not allowed.is_limited):
+        note += " The search stopped there, as no larger size was accepted."
+    note += (
+        " This judges memory alone: the model may have a lower limit of its own, such as its "
         "position table."
     )
     return Fit(dims, low, note)

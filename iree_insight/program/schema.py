@@ -98,11 +98,15 @@ class Argument(_Record, frozen=True):
 
 
 class Entry(_Record, frozen=True):
-    """A public function. `function` indexes `Program.functions`."""
+    """A public function. `function` indexes `Program.functions`.
+
+    It is only right for the sizes that meet its `guards`, which `program/guards.py` describes.
+    """
 
     name: str
     function: int
     arguments: tuple[Argument, ...]
+    guards: tuple[str, ...] = ()
 
 
 class Global(_Record, frozen=True):

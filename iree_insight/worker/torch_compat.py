@@ -1,6 +1,7 @@
-"""Every call that is private to torch or to the FX importer. Only the job of the import uses it."""
+"""Every call that is private to torch or to the FX importer. Only the jobs on a `.pt2` use it."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import sympy
@@ -10,20 +11,41 @@ from torch._guards import detect_fake_mode
 from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import is_fake
 from torch.utils import _pytree as pytree
+from torch.utils._sympy import functions
 
 __all__ = ["OpOverload", "is_fake"]
 
 TRACED_BATCH_NORM = torch.ops.aten._native_batch_norm_legit_no_training.default
+CONVERT = torch.ops.aten._to_copy.default
 
 
 def deserialize(described: Any, weights: dict[str, Any], constants: dict[str, Any]) -> Any:
     """The `ExportedProgram` of its JSON. With tensors for its arguments, it unpickles nothing."""
     typed = serialize._dict_to_dataclass(schema.ExportedProgram, described)
-    program = serialize.ExportedProgramDeserializer().deserialize(typed, weights, constants)
+    with _reading_every_function():
+        program = serialize.ExportedProgramDeserializer().deserialize(typed, weights, constants)
     values = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
     if (mode := detect_fake_mode(values)) is not None:
         _keep_only_symbols(mode.shape_env)
     return program
+
+
+@contextlib.contextmanager
+def _reading_every_function() -> Iterator[None]:
+    """torch writes sizes with functions that its reader does not list, such as the square root."""
+    reader, prefixes = serialize.GraphModuleDeserializer, ("OpaqueUnaryFn_", "BitwiseFn_")
+    missing = {name: one for name, one in vars(functions).items() if name.startswith(prefixes)}
+    parse = reader._parse_sym_expr
+
+    def parse_with_all(self: Any, *arguments: Any, **options: Any) -> Any:
+        self.sympy_functions |= missing
+        return parse(self, *arguments, **options)
+
+    reader._parse_sym_expr = parse_with_all
+    try:
+        yield
+    finally:
+        reader._parse_sym_expr = parse
 
 
 def _keep_only_symbols(sizes: Any) -> None:
@@ -58,6 +80,11 @@ def dtype_of(number: int) -> torch.dtype:
 def structure_text(tree: object) -> str:
     """The nesting of inputs or outputs, as the JSON spells it."""
     return str(pytree.treespec_dumps(pytree.tree_structure(tree)))
+
+
+def leaves(tree: object) -> list[Any]:
+    """Nested inputs, flattened as the export flattens them."""
+    return list(pytree.tree_leaves(tree))
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:

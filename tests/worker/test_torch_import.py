@@ -15,15 +15,17 @@ import pytest
 
 import iree_insight as ii
 from iree_insight.experiment import run as measure
+from iree_insight.model.example_inputs import example_inputs
 from iree_insight.toolchain import runtime
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers.torch_file import TorchFile
-from tests.inputs import RELEASE, run
+from tests.inputs import run
 
 torch = pytest.importorskip("torch")
 
-from iree_insight.worker.importers.torch_loading import load  # noqa: E402
+from iree_insight.worker.importers.torch_guards import read_guards  # noqa: E402
+from iree_insight.worker.importers.torch_loading import load, load_examples  # noqa: E402
 from tests.worker import torch_models as models  # noqa: E402
 from tests.worker.torch_models import HIDDEN, VOCABULARY, WIDTH  # noqa: E402
 
@@ -79,6 +81,15 @@ def test_equal_dimensions_are_tied_and_tied_weights_are_one(analysis):
     parameters = analysis.constants.query("kind == 'parameter'").set_index("name")
     assert parameters.layer["embed.weight"] == "embed"
     assert analysis.summary.parameter_bytes == 4 * WIDTH * (VOCABULARY + 4 * HIDDEN)
+
+
+def test_the_example_inputs_are_at_hand_and_are_not_saved(analysis):
+    found = example_inputs(analysis._invocation.model)
+    assert {at: (one.dtype, one.tolist()) for at, one in found.items()} == {
+        0: (np.int64, [[0] * 5] * 2),
+        1: (np.float32, [[1] * 5] * 2),
+    }
+    assert not any("example" in one.kind for one in analysis._invocation.model.attachments.saved())
 
 
 def test_only_what_stops_the_import_is_decomposed(analysis):
@@ -149,11 +160,23 @@ def test_derived_sizes_and_unusual_buffers():
     analysis = ii.analyze(program).at(dims={"past_dim0": 7})
     assert analysis.dims == {"past_dim0": 7, "past_dim0 + 1": 8}
     assert analysis.constant("levels").tolist() == model.levels.tolist()
+    with pytest.raises(ii.InsightError, match=r"only for mask_dim0 == past_dim0 \+ 1"):
+        analysis.at(shapes=[(7,), (9,)])
+    assert analysis.largest_fit("past_dim0", "1GiB") == 99
     past, mask = torch.arange(7.0), torch.arange(8.0)
-    if RELEASE < (3, 13):  # It takes unsigned bytes as signed.
-        model.levels = model.levels.view(torch.int8)
     with measure.prepared(analysis._invocation, inputs=[past, mask]) as runnable:
         assert runtime.outputs(runnable.call) == [model(past, mask).flatten().tolist()]
+
+
+def test_a_changed_parameter_roots_of_sizes_and_unsigned_bytes_are_as_in_torch():
+    model, x = models.Learner(), torch.arange(100, 250, 6, dtype=torch.uint8)
+    dynamic = ({0: torch.export.Dim.AUTO},)
+    program = torch.export.export(models.Learner(), (x[:16],), dynamic_shapes=dynamic)
+    analysis = ii.analyze(program).at(dims={"x_dim0": 25})
+    assert analysis.variables.name.tolist() == ["gain"]
+    with measure.prepared(analysis._invocation, inputs=[x]) as runnable:
+        found = runtime.outputs(runnable.call)
+    assert found == [pytest.approx(one.flatten().tolist(), rel=1e-4) for one in model(x)]
 
 
 class Payload:
@@ -188,6 +211,10 @@ def test_no_code_in_a_file_runs(analysis, tmp_path):
         "models/model.json": guarded,
     }
     assert load(edited(analysis, unread)).program._guards_code == []
+    assert load_examples(edited(analysis, unread)) == {}
+    # A guard that cannot be read leaves only the size that it is known to hold for.
+    program, _, code = load(edited(analysis, unread))
+    assert read_guards(program, code) == ["ids_dim0 == 2"]
     as_pickle = {
         "data/weights/model_weights_config.json": lambda text: text.replace(
             b'le": false', b'le": true'
@@ -214,7 +241,9 @@ def test_no_code_in_a_file_runs(analysis, tmp_path):
 def test_weights_in_a_pickle_of_plain_tensors_load(exported, analysis):
     saved = io.BytesIO()
     torch.save(exported[1].state_dict, saved)
-    program, stored = load(edited(analysis, {"data/weights/model.pt": lambda _: saved.getvalue()}))
+    program, stored, _ = load(
+        edited(analysis, {"data/weights/model.pt": lambda _: saved.getvalue()})
+    )
     assert torch.equal(program.state_dict["embed.weight"], exported[0].embed.weight) and not stored
 
 

@@ -94,3 +94,35 @@ def decoder():
     options = {"mask": torch.ones(2, 5), "scaled": True}
     ids = torch.zeros(2, 5, dtype=torch.int64)
     return model, torch.export.export(model, (ids,), options, dynamic_shapes=(batch, batch, None))
+
+
+class Learner(nn.Module):
+    """It changes a parameter, does arithmetic on a size, and promotes unsigned bytes."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.full((4,), 2.0))
+
+    def forward(self, x):
+        y, n = x / 255, x.shape[0]
+        with torch.no_grad():
+            self.gain.add_(y[:4])
+        side = torch.sym_int(torch.sym_sqrt(n))
+        scaled = y * n**-0.5 + torch.sym_sqrt(n) + n**2 + n**0.25 + torch.sym_max(n, 20)
+        bytes_ = y * x + torch.maximum(y, x) + (x > 130.5) + x.sum()
+        return y.reshape(side, side).sum(0), scaled, bytes_, self.gain * 2
+
+
+class Brancher(nn.Module):
+    """Its export holds one branch, and guards on inputs of each kind."""
+
+    def forward(self, x, extra, *more, z):
+        y = extra["rows"][1]
+        if (
+            x.shape[0] % 4 == 0
+            and y.shape[0] > x.shape[0]
+            and more[0].shape[0] % 3
+            and z.shape[0] != 9
+        ):
+            return x * 2
+        return x + 1

@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from iree_insight.derived import recently_derived
 from iree_insight.errors import InsightError
 from iree_insight.frames.summary import amounts
-from iree_insight.interpret.binding import Binding
+from iree_insight.interpret.allowed_sizes import AllowedSizes, smallest_sizes
+from iree_insight.interpret.binding import Binding, rebind
 from iree_insight.model.invocation import Invocation
+from iree_insight.program.schema import Program
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.schema import Block, Control
-from iree_insight.ui.model.state import State
+from iree_insight.ui.model.state import BindingKey, State
 from iree_insight.units import parse_number
 
 STOPS = sorted({base << shift for base in (1, 3) for shift in range(16)} - {3 << 14, 3 << 15})
@@ -31,7 +34,13 @@ def controls(state: State) -> list[Block]:
     dims = invocation.dims
     items += [
         blocks.control(
-            "slider", name, size, edit="dim", name=name, stops=[None, *STOPS], placeholder="unbound"
+            "slider",
+            name,
+            size,
+            edit="dim",
+            name=name,
+            stops=[None, *_stops(invocation, name)],
+            placeholder="unbound",
         )
         for name, size in list(dims.items())[:_MAX_SLIDERS]
     ]
@@ -41,6 +50,19 @@ def controls(state: State) -> list[Block]:
     if not state.live and None in dims.values():
         caption = "To see sizes in a report, bind its dimensions: --at NAME=N, or at(dims=…)."
     return [blocks.controls("binding", items, caption=caption)] if items else []
+
+
+def _stops(invocation: Invocation, name: str) -> list[int]:
+    entry = invocation.execution.entry
+    if entry is None or not entry.guards:
+        return STOPS
+    others = rebind(invocation.program, invocation.binding, dims={name: None})
+    return _allowed_stops(invocation.program, BindingKey.of(others), name)
+
+
+@recently_derived
+def _allowed_stops(program: Program, others: BindingKey, name: str) -> list[int]:
+    return AllowedSizes(program, others.binding(), [name]).near(STOPS)
 
 
 def _scalars(invocation: Invocation) -> list[Control]:
@@ -75,7 +97,7 @@ def set_function(state: State, edit: Json) -> State:
 
 
 def set_dim(state: State, edit: Json) -> State:
-    """One slider is enough to see sizes: the dimensions that are still unbound start at 1.
+    """One slider is enough to see sizes: the unbound dimensions start at their smallest.
 
     Until the user chooses what to vary, the curve follows the slider that moved last, so a drag
     reuses its points.
@@ -87,7 +109,7 @@ def set_dim(state: State, edit: Json) -> State:
             raise InsightError(f"{name} must be a whole number, not {text!r}.")
     invocation = state.invocation.at(dims={name: size})
     if size is not None:
-        unbound = dict.fromkeys(invocation.free_dims, 1)
+        unbound = smallest_sizes(invocation.program, invocation.binding, invocation.free_dims)
         with suppress(InsightError):
             invocation = invocation.at(dims=unbound) if unbound else invocation
     dimension = state.dimension if state.dimension_chosen else name

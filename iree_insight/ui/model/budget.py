@@ -9,6 +9,7 @@ from iree_insight.derived import recently_derived
 from iree_insight.errors import InsightError
 from iree_insight.interpret import fit as fits
 from iree_insight.interpret import process_memory
+from iree_insight.interpret.allowed_sizes import AllowedSizes, smallest_sizes
 from iree_insight.interpret.binding import rebind
 from iree_insight.program.schema import Program
 from iree_insight.ui.core import blocks
@@ -78,12 +79,24 @@ def set_budget(state: State, edit: Json) -> State:
 
 def _others(state: State, varying: tuple[str, ...]) -> tuple[BindingKey, str]:
     """The binding of all other dimensions, and a sentence that names the sizes that it assumes."""
-    old = state.invocation.binding
+    program = state.invocation.program
+    old = rebind(program, state.invocation.binding, dims=dict.fromkeys(varying))
     free = [name for name in state.invocation.free_dims if name not in varying]
-    dims = dict.fromkeys(varying) | dict.fromkeys(free, 1)
-    key = BindingKey.of(rebind(state.invocation.program, old, dims=dims))
-    assumed = ", ".join(free)
-    return key, assumed and f"With {assumed} taken as 1."
+    sizes = smallest_sizes(program, old, free)
+    assumed = " and ".join(
+        f"{', '.join(name for name in free if sizes[name] == size)} taken as {size:,}"
+        for size in sorted(set(sizes.values()))
+    )
+    key = BindingKey.of(rebind(program, old, dims=dict.fromkeys(varying) | sizes))
+    return key, assumed and f"With {assumed}."
+
+
+@recently_derived
+def _curve_sizes(
+    program: Program, key: BindingKey, dims: tuple[str, ...], top: int, stride: int
+) -> list[int]:
+    sizes = AllowedSizes(program, key.binding(), dims).near({1, *range(stride, top + 1, stride)})
+    return [size for size in sizes if size <= top]
 
 
 @recently_derived
@@ -103,13 +116,13 @@ def need_curve(state: State, dims: tuple[str, ...], span: int) -> Block:
     now, peak = _common_size(state, dims), process_memory.required(invocation.execution).value
     # The axis grows fourfold, so that it holds still for most steps of a drag.
     top = 512 if now is None else 8
-    while top <= (now or 0):
+    key, assumed = _others(state, dims)
+    while top <= (now or AllowedSizes(invocation.program, key.binding(), dims).least):
         top *= 4
     stride = top // (8 if len(invocation.program.commands) < _LONG_PROGRAM else 2)
-    key, assumed = _others(state, dims)
     peaks = {
         size: _need_at(invocation.program, key, dims, size)
-        for size in (1, *range(stride, top + 1, stride))
+        for size in _curve_sizes(invocation.program, key, dims, top, stride)
     }
     points = sorted((size, value) for size, value in peaks.items() if value is not None)
     if not points:

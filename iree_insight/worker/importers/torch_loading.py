@@ -21,21 +21,27 @@ from iree_insight.worker.importers.torch_file import StoredTensor, TorchFile
 
 # Sympy's classes, symbols, numbers, keywords and arithmetic: no attribute and no builtin function.
 _SIZE_EXPRESSION = re.compile(
-    r"(?:[A-Z][A-Za-z]*\b|[a-z]+\d+\b|[a-z]+=(?!=)|(?:floor|ceiling|int_oo|oo|true|false)\b"
+    r"(?:[A-Z][A-Za-z]*\b|[a-z]+\d+\b|[a-z]+=(?!=)|(?:floor|ceiling|sqrt|int_oo|oo|true|false)\b"
+    r"|(?:OpaqueUnaryFn|BitwiseFn_bitwise)_[a-z]+2?\b"
     r"|'(?:[a-z]+\d+|[-+\d.e]+)'|\d+(?:\.\d+)?\b|[-+*/(), ])*+"
 )
 
 
 class Loaded(NamedTuple):
-    """`stored` has the tensors of the state dict that stay in the file; the program's are fake."""
+    """`stored` has the tensors of the state dict that stay in the file; the program's are fake.
+
+    `guards` has the text of each guard, which the program lacks so that nothing can run it.
+    """
 
     program: ExportedProgram
     stored: dict[str, StoredTensor]
+    guards: list[str]
 
 
 def load(file: TorchFile) -> Loaded:
     model = _model_name(file)
     described = _without_code(file, f"models/{model}.json")
+    guards, described["guards_code"] = [*map(str, described.get("guards_code") or ())], []
     stored: dict[str, StoredTensor] = {}
     weights = _tensors(file, "weights", model, stored)
     for spec in described["graph_module"]["signature"]["input_specs"]:
@@ -49,7 +55,32 @@ def load(file: TorchFile) -> Loaded:
             fake = nodes[spec.arg.name].meta["val"]
             is_parameter = spec.kind is InputKind.PARAMETER
             held[spec.target] = torch.nn.Parameter(fake, False) if is_parameter else fake
-    return Loaded(program, stored)
+    return Loaded(program, stored, guards)
+
+
+def load_examples(file: TorchFile) -> dict[int, torch.Tensor]:
+    """The example of each argument by position. There are none if reading them could run code."""
+    model = _model_name(file)
+    member = f"data/sample_inputs/{model}.pt"
+    if not file.sizes.get(member):
+        return {}
+    try:
+        leaves = torch_compat.leaves(_unpickled(file, member, "its example inputs"))
+    except InsightError:
+        return {}
+    specs = json.loads(file.read(f"models/{model}.json"))["graph_module"]["signature"]
+    inputs = [one for one in specs["input_specs"] if one.keys() & {"user_input", "constant_input"}]
+    if len(leaves) != len(inputs):
+        return {}
+    kinds = (one.get("user_input", {}).get("arg", {}).keys() for one in inputs)
+    pairs = zip(leaves, kinds, strict=True)
+    passed = [leaf for leaf, kind in pairs if kind & {"as_tensor", "as_sym_int"}]
+    tensors = (torch.tensor(leaf) if isinstance(leaf, int) else leaf for leaf in passed)
+    return {
+        position: one
+        for position, one in enumerate(tensors)
+        if isinstance(one, torch.Tensor) and not one.is_meta and one.layout is torch.strided
+    }
 
 
 def _model_name(file: TorchFile) -> str:
@@ -86,7 +117,7 @@ def _without_code(file: TorchFile, member: str) -> Any:
         "out_spec": torch_compat.structure_text((0,) * outputs),
     }
     module["module_call_graph"] = [{"fqn": "", "signature": signature}]
-    return described | {"guards_code": []}
+    return described
 
 
 def _tensors(
@@ -126,7 +157,7 @@ def read_tensor(file: TorchFile, place: StoredTensor, dtype: torch.dtype) -> tor
 def _unpickled(file: TorchFile, member: str, what: str) -> Any:
     try:
         return torch.load(io.BytesIO(file.read(member)), map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, ValueError) as error:
+    except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError) as error:
         raise InsightError(
             f"{file.name} keeps {what} as a pickle that is more than plain tensors. Loading it "
             "could run code, so it is refused. Export the model with plain tensors.",

@@ -21,6 +21,7 @@ class TorchFacts(Struct, frozen=True):
     inputs: list[tuple[str, list[str | None]]]
     decomposed: tuple[str, ...]
     weights: dict[str, StoredTensor]
+    guards: tuple[str, ...]
 
 
 def import_torch(request: Request) -> TorchFacts:

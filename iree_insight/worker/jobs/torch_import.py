@@ -9,15 +9,19 @@ import msgspec
 import torch
 from iree.compiler import ir
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
-from torch.fx import Graph, Node
+from torch.export.graph_signature import ConstantArgument, InputKind
+from torch.fx import Node
 
 from iree_insight.errors import InsightError
+from iree_insight.program import dimensions
+from iree_insight.program.guards import axis_name, broken
 from iree_insight.toolchain import within_job
 from iree_insight.toolchain.programs import iree_program
 from iree_insight.toolchain.request import Request
 from iree_insight.worker import torch_compat
 from iree_insight.worker.importers.torch_file import TorchFile
+from iree_insight.worker.importers.torch_graph import restate
+from iree_insight.worker.importers.torch_guards import read_guards, symbolic_sizes
 from iree_insight.worker.importers.torch_loading import load
 from iree_insight.worker.importers.torch_mlir import at_module, to_bytecode
 from iree_insight.worker.importers.torch_model import TorchFacts
@@ -37,12 +41,12 @@ _UNCONVERTED_OPERAND = re.compile(r"failed to legalize operation 'torch\.(vtenso
 def import_program(request: Request, folder: Path) -> bytes:
     file = TorchFile(request)
     try:
-        program, stored = load(file)
+        program, stored, guard_code = load(file)
     except InsightError:
         raise
     except Exception as error:  # torch has no one type for a file that it cannot read.
         raise _torch_error(f"torch {torch.__version__} cannot read {file.name}", error) from None
-    _pin(program, request)
+    guards = _pin(program, request, read_guards(program, guard_code))
     inputs = _inputs(program)
 
     def refused(functional: ExportedProgram) -> set[Any]:
@@ -50,8 +54,10 @@ def import_program(request: Request, folder: Path) -> bytes:
 
     functional, table = _convertible(program, refused, file.name)
     bytecode = to_bytecode(functional, file, stored, at_module)
-    decomposed = tuple(sorted(str(op).removesuffix(".default") for op in table))
-    return msgspec.msgpack.encode(TorchFacts(bytecode, inputs, decomposed, stored))
+    names = (str(op).removesuffix(".default") for op in table)
+    # An op such as `aten.sym_size` only asks for a size, and has no parts.
+    decomposed = tuple(sorted(name for name in names if not name.startswith("aten.sym_")))
+    return msgspec.msgpack.encode(TorchFacts(bytecode, inputs, decomposed, stored, guards))
 
 
 def _convertible(
@@ -101,7 +107,7 @@ def _dimension_names(program: ExportedProgram) -> dict[Any, str]:
     for node in _arguments(program):
         for axis, size in enumerate(_sizes(node)):
             if size is not None:
-                names.setdefault(size, f"{node.name}_dim{axis}")
+                names.setdefault(size, axis_name(node.name, axis))
     plain = {size: name for size, name in names.items() if size.is_Symbol}
     return {
         size: torch_compat.renamed(size, plain) if size.free_symbols <= plain.keys() else name
@@ -120,27 +126,33 @@ def _inputs(program: ExportedProgram) -> list[tuple[str, list[str | None]]]:
     return [(node.name, [*map(names.get, _sizes(node))]) for node in _arguments(program)]
 
 
-def _pin(program: ExportedProgram, request: Request) -> None:
-    """Gives the arguments static sizes, from which tracing the program again derives the rest."""
-    if not request.pin:
-        return
+def _pin(program: ExportedProgram, request: Request, guards: list[str]) -> tuple[str, ...]:
+    """Gives the arguments static sizes, from which tracing the program again derives the rest.
+
+    Returns the guards that are left for the sizes that stay dynamic.
+    """
     sizes = {name: size for size, name in _dimension_names(program).items()}
     values: dict[Any, Any] = {}
     for name, value in request.pin.items():
         if name not in sizes:
             choices = f"The choices are: {', '.join(sizes)}." if sizes else "It has none."
             raise InsightError(f"{request.name} has no dynamic dimension {name!r}. {choices}")
-        # The export rules out 1 where it can only assume so, and torch lets 1 pass all the same.
-        limits = program.range_constraints.get(sizes[name])
-        if limits and (value > limits.upper or (limits.lower > 2 and value < limits.lower)):
-            raise InsightError(f"{name} was exported for sizes in {limits}, and not for {value}.")
         found = torch_compat.solved(sizes[name], value)
         if not found or any(values.setdefault(key, one) != one for key, one in found.items()):
             rule = torch_compat.renamed(sizes[name], dict.fromkeys(sizes[name].free_symbols, "n"))
             raise InsightError(f"{name} was exported as {rule}, and cannot be {value} in this pin.")
+    after = {name: size.node.expr.subs(values) for name, size in symbolic_sizes(program).items()}
+    fixed = {name: int(size) for name, size in after.items() if size.is_number}
+    if guard := broken(guards, fixed):
+        given = ", ".join(f"{name}={size}" for name, size in request.pin.items())
+        raise InsightError(
+            f"{request.name} cannot be pinned to {given}: it was exported only for {guard}."
+        )
     for node in _arguments(program):
         if any(size is not None and size.free_symbols & values.keys() for size in _sizes(node)):
             node.meta["val"] = _resized(node.meta["val"], values)
+    left = (dimensions.substituted(guard, fixed) for guard in guards)
+    return tuple(guard for guard in left if dimensions.variables(guard))
 
 
 def _resized(fake: Any, values: Mapping[Any, int]) -> torch.Tensor:
@@ -160,37 +172,8 @@ def _functional(program: ExportedProgram, table: Decompositions, name: str) -> E
         functional = program.run_decompositions(dict(table))
     except Exception as error:
         raise _torch_error(f"torch cannot trace {name} again", error) from None
-    _restore_batch_norms(functional.graph)
-    _clone_new_buffers(functional)
-    # IREE has no type for a result such as None, and a constant costs nothing.
-    results = functional.graph_signature.output_specs
-    results[:] = [spec for spec in results if not isinstance(spec.arg, ConstantArgument)]
+    restate(functional)
     return functional
-
-
-def _restore_batch_norms(graph: Graph) -> None:
-    """Tracing gives an inference batch norm a form that IREE lacks. It takes the plain one."""
-    for node in graph.find_nodes(op="call_function", target=torch_compat.TRACED_BATCH_NORM):
-        tensors, (momentum, epsilon) = node.args[:5], node.args[5:]
-        for result in [user for user in node.users if user.args[1] == 0]:
-            result.target = torch.ops.aten.batch_norm.default
-            result.args = (*tensors, False, momentum, epsilon, False)
-        if not node.users:
-            graph.erase_node(node)
-
-
-def _clone_new_buffers(functional: ExportedProgram) -> None:
-    """The importer stores a buffer only if its new value has an op of its own."""
-    graph = functional.graph
-    output = graph.output_node()
-    results = list(output.args[0])
-    for position, spec in enumerate(functional.graph_signature.output_specs):
-        if spec.kind is OutputKind.BUFFER_MUTATION:
-            with graph.inserting_before(output):
-                clone = graph.call_function(torch.ops.aten.clone.default, (results[position],))
-            clone.meta = dict(results[position].meta)
-            results[position], spec.arg = clone, type(spec.arg)(clone.name)
-    output.args = (tuple(results),)
 
 
 def _ops(program: ExportedProgram) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 
+from iree_insight.program import guards
 from iree_insight.program.schema import Argument, Entry
 from iree_insight.program.types import TensorType, parse_type
 from iree_insight.worker.compiler import Compiler
@@ -21,53 +22,79 @@ class DeclaredArgument(NamedTuple):
     dims: Sequence[str | None] = ()
 
 
-def read_declared(compiler: Compiler) -> dict[str, list[DeclaredArgument]]:
-    """The arguments of each function, read while the module is still the source."""
-    found: dict[str, list[DeclaredArgument]] = {}
+class Declared(NamedTuple):
+    """A function as the source has it."""
+
+    arguments: Sequence[DeclaredArgument] = ()
+    guards: tuple[str, ...] = ()
+
+
+def read_declared(compiler: Compiler) -> dict[str, Declared]:
+    """Each function, read while the module is still the source."""
+    found: dict[str, Declared] = {}
     for op in mlir.children(compiler.module):
         if op.name in mlir.FUNCTIONS and len(op.regions[0].blocks):
             arguments = op.regions[0].blocks[0].arguments
-            names = [(f"arg{i}", _torch_dimensions(value)) for i, value in enumerate(arguments)]
+            names, conditions = _torch_shapes(arguments)
             if compiler.onnx is not None and not found:
                 names = compiler.onnx.inputs
             if compiler.torch is not None and mlir.text(op, "sym_name") == "main":
-                names = compiler.torch.inputs
-            found[mlir.text(op, "sym_name")] = [
+                names, conditions = compiler.torch.inputs, compiler.torch.guards
+            declared = [
                 DeclaredArgument(name, mlir.tensor_type(value.type), dims)
                 for (name, dims), value in zip(names, arguments, strict=True)
             ]
+            found[mlir.text(op, "sym_name")] = Declared(declared, conditions)
     return found
 
 
-def _torch_dimensions(argument: ir.Value) -> list[str | None]:
-    """The symbols that `torch.export` gave the dimensions, where each is a symbol alone."""
-    for user in mlir.users(argument):
-        if user.name == "torch.bind_symbolic_shape":
-            sources = [mlir.producer(value) for value in list(user.operands)[1:]]
-            symbols = {
-                f"s{position}": mlir.text(source, "symbol_name")
-                for position, source in enumerate(sources)
-                if source is not None
-            }
-            results = user.attributes["shape_expressions"].value.results
-            return [symbols.get(str(result)) for result in results]
-    return []
+def _torch_shapes(
+    arguments: Sequence[ir.Value],
+) -> tuple[list[tuple[str, list[str | None]]], tuple[str, ...]]:
+    """The arguments' names and the guards, from the symbols that `torch.export` left in the IR.
+
+    A dimension that is a symbol alone has that symbol's name.
+    """
+    inputs, sizes, ranges = [], {}, dict[str, guards.Range]()
+    for position, argument in enumerate(arguments):
+        names: list[str | None] = []
+        for axis, size in enumerate(_torch_sizes(argument, ranges)):
+            names.append(size if size in ranges else None)
+            sizes[names[-1] or guards.axis_name(f"arg{position}", axis)] = size
+        inputs.append((f"arg{position}", names))
+    return inputs, tuple(guards.of_symbols(sizes, ranges))
 
 
-def read_entries(host: Host, declared: dict[str, list[DeclaredArgument]]) -> tuple[Entry, ...]:
+def _torch_sizes(argument: ir.Value, ranges: dict[str, guards.Range]) -> list[str]:
+    """Each size as an expression of symbols, whose ranges are added to `ranges`."""
+    user = next((op for op in mlir.users(argument) if op.name == "torch.bind_symbolic_shape"), None)
+    if user is None:
+        return []
+    words = {"floordiv": "//", "mod": "%"}
+    for position, source in enumerate(map(mlir.producer, list(user.operands)[1:])):
+        words[f"s{position}"] = "?"
+        if source is not None and source.name == "torch.symbolic_int":
+            words[f"s{position}"] = symbol = mlir.text(source, "symbol_name")
+            ranges[symbol] = source.attributes["min_val"].value, source.attributes["max_val"].value
+    results = user.attributes["shape_expressions"].value.results
+    return [re.sub(r"\w+", lambda word: words.get(word[0], word[0]), str(one)) for one in results]
+
+
+def read_entries(host: Host, declared: dict[str, Declared]) -> tuple[Entry, ...]:
     entries: dict[str, Entry] = {}
     for symbol, op in host.public.items():
         name = plain_name(symbol)
         if name != symbol and name in host.public:
             entries.setdefault(name, Entry(name, 0, ()))  # Keeps the functions' order.
             continue
-        arguments = _arguments(op, declared.get(name, []), host)
-        entries[name] = Entry(name, host.index[symbol, "call"], arguments)
+        source = declared.get(name, Declared())
+        arguments = _arguments(op, source.arguments, host)
+        entries[name] = Entry(name, host.index[symbol, "call"], arguments, source.guards)
     return tuple(entries.values())
 
 
 def _arguments(
-    function: ir.Operation, source: list[DeclaredArgument], host: Host
+    function: ir.Operation, source: Sequence[DeclaredArgument], host: Host
 ) -> tuple[Argument, ...]:
     reflected = _reflected(function)
     found = []
@@ -83,7 +110,7 @@ def _arguments(
         tensor = reflected.get(index) or known.type or _imported(value, host)
         given = dict(enumerate(known.dims))
         dims = tuple(
-            (given.get(axis) or f"{known.name}_dim{axis}") if size is None else None
+            (given.get(axis) or guards.axis_name(known.name, axis)) if size is None else None
             for axis, size in enumerate(tensor.shape if tensor else ())
         )
         found.append(Argument(known.name, tensor, True, dims))
