@@ -15,7 +15,7 @@ test: $(DEV_INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # The tests with another release as the installed IREE. The default is the oldest that is allowed.
-IREE ?= 3.12.0
+IREE ?= 3.13.0
 TESTS ?= tests
 test-iree: $(DEV_INSTALLED) .other-iree/with-runtime-$(IREE)
 	PYTHONPATH=$(CURDIR)/.other-iree/with-runtime-$(IREE) $(BIN)/pytest -n 2 --dist loadfile $(TESTS)

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 CASES = Path(__file__).parent / "cases"
 RELEASE = tuple(map(int, metadata.version("iree-base-compiler").split(".")[:2]))
-"""The installed IREE's. docs/compilers.md lists what the older ones do wrong."""
+"""The installed IREE's. docs/compilers.md lists how the older one differs."""
 PIN = {"batch_size": 1, "sequence_length": 128}
 HOST_FLAGS = (
     "--iree-hal-target-device=local",

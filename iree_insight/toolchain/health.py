@@ -29,7 +29,7 @@ _DISTRIBUTIONS = (
     ("distributed", False, "sweeps on a Dask cluster"),
 )
 # The releases that have been tested as the installed IREE. docs/compilers.md has the detail.
-_TESTED = ("3.12.0", "3.13.0", "3.14.0")
+_TESTED = ("3.13.0", "3.14.0")
 # The builds that our tests give as another compiler, by the version that each reports.
 _TESTED_AS_OTHER = ("3.10.0rc20260107", "3.13.0rc20261016", "3.14.0rc20261115")
 

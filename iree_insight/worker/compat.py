@@ -125,5 +125,5 @@ def _hold_the_gil_while_compiling() -> None:
 
 
 _configure_bindings()
-if (versions.installed("iree-base-compiler") or "").startswith(("3.12.", "3.13.")):
+if (versions.installed("iree-base-compiler") or "").startswith("3.13."):
     _hold_the_gil_while_compiling()

@@ -16,6 +16,7 @@ from iree_insight.cli import main
 from iree_insight.frames import stock
 from iree_insight.toolchain.programs import iree_program
 from tests.inputs import CASES, HOST_FLAGS, other_compiler, run
+from tests.tuning.programs import integer_matmul
 from tests.vscode.sources import UNSUPPORTED
 
 FOLDED = CASES / "stream/folded_weight.mlir"
@@ -67,6 +68,19 @@ def test_stock_is_that_compiler_s_own(release, tmp_path):
     assert program.provenance.versions["iree-base-compiler"].startswith(release)
     assert analysis.summary["parameter_bytes"] == 2 * 1024 * 4096 * 2
     assert analysis.constants["name"].tolist() == ["fc1.weight", "fc2.weight"]
+
+
+def test_what_an_older_compiler_gets_wrong_is_refused():
+    real, byte = "!torch.vtensor<[4],f32>", "!torch.vtensor<[4],ui8>"
+    added = f"""func.func @main(%x: {real}, %b: {byte}) -> {real} {{
+      %one = torch.constant.int 1
+      %y = torch.aten.add.Tensor %x, %b, %one : {real}, {byte}, !torch.int -> {real}
+      return %y : {real}
+    }}"""
+    for source in added, integer_matmul(8):
+        with pytest.raises(ii.InsightError, match=r"IREE 3\.10 takes the unsigned bytes"):
+            ii.analyze(source, compiler=other_compiler("3.10.0"))
+    assert ii.analyze(added, compiler=other_compiler("3.13.0")).summary["dispatches"] == 1
 
 
 def test_that_compiler_makes_the_code_and_the_module():

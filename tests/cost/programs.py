@@ -75,5 +75,5 @@ func.func @types(%a: tensor<4xbf16>, %b: tensor<8xi4>, %c: tensor<4xi1>, %s: f32
   return %x, %y, %z, %s : tensor<4xf32>, tensor<8xi32>, tensor<4xi32>, f32
 }
 """
-if metadata.version("iree-base-compiler").startswith(("3.12.", "3.13.")):  # They sort in place.
+if metadata.version("iree-base-compiler").startswith("3.13."):  # It sorts in place.
     SOURCE = SOURCE.replace("sort dimension(0) ins(%a : tensor<64xi32>)", "sort dimension(0)")

@@ -10,7 +10,7 @@ is 8×8, and only the temporaries are dynamic.
 
 import random
 
-from tests.inputs import RELEASE, run
+from tests.inputs import run
 
 ROWS = "tensor<?x8xf32>"
 WEIGHT = "tensor<8x8xf32>"
@@ -185,10 +185,9 @@ def random_module(seed, functions, *, growing):
     rng, carried = random.Random(seed), ROWS if growing else WEIGHT
     text = _callee("leaf", _Writer(rng, WEIGHT, []), 1)
     text += _callee("middle", _Writer(rng, WEIGHT, ["leaf"] * 2), 0)
-    callees = ["leaf", "middle"] if RELEASE >= (3, 13) else []  # 3.12's runtime gets them wrong.
     for index in range(functions):
         header = f"public @f{index}(%x: {ROWS}, %w: {WEIGHT}, %n: i32) -> {carried}"
-        text += _function(header, _Writer(rng, carried, callees), 2)
+        text += _function(header, _Writer(rng, carried, ["leaf", "middle"]), 2)
     return run("iree-opt", "--convert-scf-to-cf", input=text).stdout if growing else text
 
 

@@ -10,7 +10,7 @@ import iree_insight as ii
 from iree_insight.cli import main
 from iree_insight.model.printed_ir import normalized, places
 from iree_insight.toolchain import process
-from tests.inputs import CASES, HOST_FLAGS, PIN, RELEASE, run
+from tests.inputs import CASES, HOST_FLAGS, PIN, run
 
 WEIGHT = np.linspace(0, 1, 32 * 32, dtype=np.float32).tobytes().hex()
 # Const-eval stores a second tensor of 4,096 B beside the weight. Two products share one kernel.
@@ -133,8 +133,8 @@ def test_quantized_minilm_grows_in_const_eval(quantized_minilm):
     largest = history.loc[history["constant_bytes_delta"].idxmax()]
     assert largest["pass_name"] == "iree-consteval-jit-globals"
     # 24 weights go from 1 B to 4 B an element. The same pass folds a few KiB of others away.
-    # It also cuts the 512 rows of positions to 128, which from 3.13 on it widens too.
-    grown = 24 * 384 * 384 * 3 + 384 * (128 * (4 if RELEASE >= (3, 13) else 1) - 512)
+    # It also cuts the 512 rows of positions to 128, which it widens too.
+    grown = 24 * 384 * 384 * 3 + 384 * (128 * 4 - 512)
     assert largest["constant_bytes_delta"] == pytest.approx(grown, abs=8192)
     assert_reconciles(analysis)
 

@@ -85,9 +85,7 @@ def test_narrow_integers_give_the_same_integers(tmp_path, rows):
     assert {op.dtype for op in ops if op.kind == "matmul"} == {"i16"}
     folder.write_files(invocation, tmp_path)
     w = onnx.numpy_helper.to_array(model.graph.initializer[0])
-    # 3.12 takes the unsigned zero point as signed, with or without the rewrite.
-    zero = 255 if inputs.RELEASE >= (3, 13) else -1
-    expected = (x.astype("i8") - zero) @ (w.astype("i8") + 128)
+    expected = (x.astype("i8") - 255) @ (w.astype("i8") + 128)
     np.testing.assert_array_equal(run_written(tmp_path, x, "i8"), expected)
 
 

@@ -18,6 +18,7 @@ from iree_insight.toolchain.request import Request
 from iree_insight.worker.checkpoint import CheckpointObserver
 from iree_insight.worker.compiler import Compiler, Unreadable
 from iree_insight.worker.foreign import ForeignCompiler
+from iree_insight.worker.miscompiles import refuse_known_miscompiles
 from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.const_eval import ConstantExpressions
@@ -88,6 +89,7 @@ class _ProgramObserver(Observer):
 
     def _at_source(self, module: ir.Operation) -> None:
         compiler = self.compiler
+        refuse_known_miscompiles(compiler)
         is_source_ir = compiler.request.format == "mlir" and compiler.phase == "start"
         if is_source_ir and infer_layers(module, compiler.parsed_file):
             compiler.rewritten()
