@@ -61,7 +61,7 @@ def pack(invocation: Invocation) -> Saved:
         model.attachments.saved(),
         recipe.target,
         tuple(model.trials),
-        recipe.archives,
+        tuple(archive.current() for archive in recipe.archives),
         recipe.codegen,
     )
 

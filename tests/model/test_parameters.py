@@ -210,6 +210,9 @@ def test_a_rewrite_with_the_same_size_and_time_is_noticed(tmp_path):
 
     rewrite(np.negative)
     assert analysis.value_stats()["max"].tolist() == [-one.min() for one in WEIGHTS.values()]
+    saved = analysis.save(tmp_path / "a.insight")
     rewrite(np.transpose)
     with pytest.raises(ii.InsightError, match="needs to be 64x128xf32"):
         analysis.constant("fc1.weight")
+    file.unlink()
+    assert ii.load(saved).value_stats()["max"].tolist() == [-one.min() for one in WEIGHTS.values()]
