@@ -103,6 +103,7 @@ def _amd(compiled: Compiled, symbol: str) -> MachineCode:
         spills=_number(r"\.vgpr_spill_count: +(\d+)", own),
         registers=_number(r"\.vgpr_count: +(\d+)", own),
         shared_bytes=_number(r"\.group_segment_fixed_size: +(\d+)", own),
+        wave_size=_number(r"\.wavefront_size: +(\d+)", own),
         occupancy=_number(r"Occupancy \[waves/SIMD\]: (\d+)", usage),
         mma=_most_used(
             r"\bv_s?(?:mfma|wmma)\w*", assembly_function(compiled.assembly, symbol) or ""
@@ -130,7 +131,10 @@ def _nvidia(compiled: Compiled, symbol: str) -> tuple[MachineCode, str | None]:
 
 def _vulkan(compiled: Compiled, symbol: str) -> MachineCode:
     """The driver compiles SPIR-V on the device, so there is no machine code to read."""
-    return MachineCode(mma=_most_used(r"CooperativeMatrixMulAdd", compiled.assembly))
+    return MachineCode(
+        mma=_most_used(r"CooperativeMatrixMulAdd", compiled.assembly),
+        wave_size=_number(r"\bsubgroup_size = (\d+)", compiled.configured),
+    )
 
 
 _OTHERS: dict[str, Callable[[Compiled, str], MachineCode]] = {"rocm": _amd, "vulkan-spirv": _vulkan}

@@ -107,6 +107,7 @@ class MachineCode(_Record, frozen=True):
     """The facts that a back end's own output gives about one kernel.
 
     `static_vector_share` is that of the arithmetic instructions in the text, each counted once.
+    `wave_size` is the number of a GPU's threads that run in step.
     """
 
     code_bytes: int | None = None
@@ -118,12 +119,13 @@ class MachineCode(_Record, frozen=True):
     shared_bytes: int | None = None
     occupancy: int | None = None
     mma: str | None = None
+    wave_size: int | None = None
 
 
 class KernelCode(_Record, frozen=True):
     """One kernel on one back end. `kernel` is its `Kernel.id`.
 
-    On a CPU, `assembly` has the kernel's function and then those that it calls.
+    On a CPU, `assembly` has the kernel's function and then those that it calls, without weights.
     """
 
     kernel: str

@@ -9,8 +9,10 @@ from click.testing import CliRunner
 
 import iree_insight as ii
 from iree_insight.cli import main
+from iree_insight.cost.code import gpu
+from iree_insight.model.codegen import kernel_codes
 from iree_insight.toolchain import cache, process
-from iree_insight.toolchain.kernels.ptxas import find_ptxas
+from iree_insight.toolchain.kernels.ptxas import assemble, find_ptxas
 from tests.findings.programs import Function
 from tests.inputs import CASES, run
 
@@ -243,3 +245,23 @@ def test_code_generation_goes_on_from_the_first_compile(flag, empty_cache):
     assert began_anew
     assert same_texts == texts
     pd.testing.assert_frame_equal(again, rows)
+
+
+def test_a_failure_of_ptxas_keeps_its_cause():
+    find_ptxas() or pytest.skip("no ptxas")
+    ptx = ".version 7.6\n.target sm_80\n.address_size 64\n.visible .entry k() {\n frob.u32;\n}\n"
+    error = assemble(ptx).error
+    assert error.startswith("ptxas: ") and "frob" in error
+
+
+@pytest.mark.parametrize(("target", "wave_size"), [("gfx1100", 32), ("gfx942", 64)])
+def test_a_kernel_with_no_matrix_instruction_has_its_gpus_waves(target, wave_size):
+    source = ONE_REFUSED[ONE_REFUSED.index("func.func @double") :].replace("64x", "65536x")
+    [code] = kernel_codes(
+        ii.analyze(source, flags=[f"--iree-rocm-target={target}"])._invocation.model
+    )
+    waves = code.configuration.workgroup_size[0] / wave_size
+    # A compute unit has two SIMDs on RDNA and four on CDNA, and each needs four waves.
+    simds = 2 if target == "gfx1100" else 4
+    assert gpu._slowdown(code, rounds=1) == max(4 / (waves / simds), 1)
+    assert code.code.wave_size == wave_size

@@ -18,7 +18,7 @@ from iree_insight.device.properties import ELEMENT_TYPES
 from iree_insight.interpret.execution import Execution
 from iree_insight.program.codegen import KernelCode
 
-_SIMDS = 4  # In a compute unit or an SM.
+_SIMDS, _RDNA_SIMDS = 4, 2  # In an SM or CDNA's compute unit, and in RDNA's.
 # The waves that keep one SIMD busy while others wait. A matrix instruction is long, so fewer do.
 _WAVES_NEEDED, _WAVES_NEEDED_WITH_MMA = 4, 2
 # Of one of NVIDIA's SMs, from Ampere on. The shared memory is the least that any of them has.
@@ -36,10 +36,19 @@ def occupancy(code: KernelCode) -> float | None:
     return max(min(by_registers, by_shared, _SM_WARPS // warps), 1) * warps / _SIMDS
 
 
+def _wave_size(code: KernelCode) -> int:
+    # An older file does not have it. Of AMD's GPUs, only RDNA has `wmma`.
+    is_cdna = code.backend == "rocm" and "wmma" not in (code.code.mma or "")
+    return code.code.wave_size or (64 if is_cdna else _WARP)
+
+
 def _waves_a_workgroup(code: KernelCode) -> int:
-    # AMD's waves are taken to have 64 lanes, unless the matrix instruction is RDNA's.
-    lanes = 64 if code.backend == "rocm" and "wmma" not in (code.code.mma or "") else _WARP
-    return math.ceil(math.prod(code.configuration.workgroup_size or (1,)) / lanes)
+    return math.ceil(math.prod(code.configuration.workgroup_size or (1,)) / _wave_size(code))
+
+
+def _simds(code: KernelCode) -> int:
+    """Of AMD's GPUs, only RDNA has waves of 32."""
+    return _RDNA_SIMDS if code.backend == "rocm" and _wave_size(code) == 32 else _SIMDS
 
 
 def gpu_times(
@@ -87,7 +96,7 @@ def _launch(execution: Execution, command: int, code: KernelCode | None) -> tupl
 def _slowdown(code: KernelCode, rounds: int) -> float:
     """`rounds` is how many workgroups the busiest core gets."""
     facts = code.code
-    launched = rounds * _waves_a_workgroup(code) / _SIMDS
+    launched = rounds * _waves_a_workgroup(code) / _simds(code)
     resident = min(launched, occupancy(code) or launched)
     needed = _WAVES_NEEDED_WITH_MMA if facts.mma else _WAVES_NEEDED
     # `ptxas` counts bytes, and AMD registers. Each is stored and loaded where the others are used.

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import msgspec
 
 from iree_insight.toolchain import cache, process
-from iree_insight.toolchain.kernels.compile import failure_text
 from iree_insight.toolchain.kernels.objects import symbol_sizes
 
 DISTRIBUTION = "nvidia-cuda-nvcc-cu12"
@@ -48,13 +47,23 @@ def assemble(ptx: str) -> Assembled | None:
                 [program, "-v", "-arch", target, "kernel.ptx", "-o", "out"], cwd=folder
             )
             if finished.returncode:
-                result = Assembled("", {}, f"ptxas: {failure_text(finished)}")
+                result = Assembled("", {}, _cause(finished))
             else:
                 result = Assembled(
                     finished.stderr, symbol_sizes((folder / "out").read_bytes()), None
                 )
         return cache.unless_transient(msgspec.msgpack.encode(result), result.error)
 
-    status = program.stat()
-    key = cache.key("ptxas", ptx, str(program), status.st_size, status.st_mtime_ns)
+    status, ours = program.stat(), cache.code_digest("toolchain/kernels/*.py")
+    key = cache.key("ptxas", ptx, str(program), status.st_size, status.st_mtime_ns, ours)
     return msgspec.msgpack.decode(cache.cached(key, run), type=Assembled)
+
+
+def _cause(finished: process.Finished) -> str:
+    """Its first error. The last line says only that there were errors."""
+    if crash := finished.crash_error("ptxas"):
+        return str(crash)
+    said = finished.stderr + finished.stdout
+    first = re.search(r"\b(?:error|fatal) *: *(.+)", said)
+    lines = said.strip().splitlines() or [f"it ended with the status {finished.returncode}"]
+    return f"ptxas: {first[1] if first else lines[-1]}"[:300]
