@@ -38,7 +38,8 @@ class KernelMethods:
                 "llvm" for the optimised LLVM IR, or "asm".
 
         Returns:
-            The text. For NVIDIA the assembly is PTX, and for Vulkan it is SPIR-V.
+            The text. For NVIDIA the assembly is PTX, and for Vulkan it is SPIR-V. It has
+            the small weights that IREE inlined, which files and reports leave out.
 
         Raises:
             InsightError: The command is no dispatch, or its compile never reaches that stage.

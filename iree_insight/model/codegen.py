@@ -7,7 +7,7 @@ gives the same code as the whole compile does, and lets one kernel fail while th
 import functools
 import os
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -28,9 +28,11 @@ from iree_insight.program.codegen import (
 )
 from iree_insight.program.schema import Kernel
 from iree_insight.toolchain import cache, process
+from iree_insight.toolchain.elision import ELIDED, elided
 from iree_insight.toolchain.flags import merged
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.kernels.compile import Compiled, compile_executable
+from iree_insight.toolchain.kernels.immediates import elided_assembly, elided_llvm
 from iree_insight.toolchain.kernels.listings import (
     assembly_function,
     assembly_with_callees,
@@ -54,8 +56,17 @@ def known_kernel_codes(model: CompiledModel) -> tuple[KernelCode, ...] | None:
 
 
 def kernel_ir(model: CompiledModel, command_id: int, stage: str) -> str:
+    """With its weights, unless only a saved file is left to give the text."""
     _check_stage(stage)
-    return stage_text(model, model.kernel_of(command_id), stage)
+    kernel = model.kernel_of(command_id)
+    saved = stage_text(model, kernel, stage)
+    if ELIDED not in saved:
+        return saved
+    try:
+        model.request()
+    except InsightError:
+        return saved
+    return _whole_text(model, kernel, cast(Stage, stage), _device_flags(model))
 
 
 def _check_stage(stage: str) -> None:
@@ -64,6 +75,7 @@ def _check_stage(stage: str) -> None:
 
 
 def stage_text(model: CompiledModel, kernel: Kernel, stage: str) -> str:
+    """Without weights, as files, reports and dashboards have it."""
     _check_stage(stage)
     return model.attachment(_IR, (kernel.id, stage, _device_flags(model)))
 
@@ -153,6 +165,10 @@ def _codes(executable: Executable, compiled: Compiled) -> Iterator[_Unread]:
         if not compiled.error:
             code, error = machine_code(executable.backend, compiled, symbol, executable.text)
             assembly = listings.get(symbol, "")
+            if assembly and _holds_weights(executable.text):
+                # The functions that it calls are a library's.
+                own = assembly_function(compiled.assembly, symbol) or assembly
+                assembly = elided_assembly(own) + assembly.removeprefix(own)
             one = msgspec.structs.replace(one, code=code, error=error, assembly=assembly)
         yield _Unread(one, compiled.structured.get(symbol), compiled.grids.get(symbol))
 
@@ -174,6 +190,18 @@ def _read(job: str, functions: list[str | None], schema: type[T]) -> list[T | No
 def _text_at(model: CompiledModel, argument: tuple[str, Stage, Flags]) -> str:
     id, stage, added = argument
     kernel = next(one for one in model.program.kernels if one.id == id)
+    text, executables = _whole_text(model, kernel, stage, added), executables_of(model, added)
+    sources = [one.text for one in executables.variants if one.name == kernel.executable]
+    if stage != "dispatch" and not any(map(_holds_weights, sources)):
+        return text
+    return {"llvm": elided_llvm, "asm": elided_assembly}.get(stage, elided)(text)
+
+
+def _holds_weights(executable: str) -> bool:
+    return elided(executable) != executable
+
+
+def _whole_text(model: CompiledModel, kernel: Kernel, stage: Stage, added: Flags) -> str:
     executables = executables_of(model, added)
     if stage == "dispatch":
         return executables.dispatches[kernel.executable]

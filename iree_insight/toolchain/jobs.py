@@ -15,6 +15,7 @@ import msgspec
 
 from iree_insight.errors import InsightError
 from iree_insight.toolchain import process, within_job
+from iree_insight.toolchain.elision import elided
 from iree_insight.toolchain.refusals import refused_flag
 
 
@@ -44,13 +45,15 @@ def run_job(job: str, payload: object, *, tool: str = "IREE") -> bytes:
         parts = payload if isinstance(payload, tuple) else (payload,)
         flags = [flag for part in parts for flag in getattr(part, "flags", ())]
         if fault := refused_flag(finished.stderr, flags) or finished.crash_error(tool):
+            fault.log = elided(fault.log)
             raise fault
         if (folder / "result").exists():
             return (folder / "result").read_bytes()
         if (folder / "failure").exists():
             failure = msgspec.msgpack.decode((folder / "failure").read_bytes(), type=_Failure)
-            log = finished.stderr + failure.log
-            raise InsightError(failure.message, log=log, file=failure.file, line=failure.line)
+            # An error quotes ops and source lines, and a sweep or a notebook saves it.
+            message, log = elided(failure.message), elided(finished.stderr + failure.log)
+            raise InsightError(message, log=log, file=failure.file, line=failure.line)
         raise _exit_error(finished, tool)
 
 
@@ -62,7 +65,7 @@ def _exit_error(finished: process.Finished, tool: str) -> InsightError:
     message = (
         "\n".join(last_lines) or f"{tool} exited with status {finished.returncode} and no result."
     )
-    return InsightError(message, log=finished.stdout + finished.stderr)
+    return InsightError(elided(message), log=elided(finished.stdout + finished.stderr))
 
 
 def announce(activity: str) -> None:

@@ -164,7 +164,7 @@ def _selected(mnemonic: str, operands: list[str]) -> Value:
 
 
 def _conditional_comparison(mnemonic: str, operands: list[str]) -> Step:
-    if operands[-1] not in CONDITIONS:
+    if operands[-1] not in CONDITIONS or not operands[2][1:].isdecimal():  # It may be elided.
         return FLAGS, unknown
     holds, given = PREDICATES[CONDITIONS[operands[-1]]], int(operands[2][1:])
     _, compared = _flags("subs" if mnemonic == "ccmp" else "adds", 64, *_values(operands[:2]))

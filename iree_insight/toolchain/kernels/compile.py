@@ -10,6 +10,7 @@ import msgspec
 from iree_insight.files import decode
 from iree_insight.toolchain import cache, process, versions
 from iree_insight.toolchain.compilers import OtherCompiler, identity, program_of
+from iree_insight.toolchain.elision import elided
 from iree_insight.toolchain.flags import merged, named_files
 from iree_insight.toolchain.kernels.objects import symbol_sizes
 
@@ -102,7 +103,9 @@ def _compile(text: str, backend: str, flags: Sequence[str], program: Path) -> Co
         configured = "".join(_translation(folder, "Before"))
         if finished.returncode:
             error = failure_text(finished)
-            return Compiled(seconds, error, finished.stderr[:20_000], vectorized, configured)
+            return Compiled(
+                seconds, error, elided(finished.stderr[:20_000]), vectorized, configured
+            )
         dumps = sorted((folder / "code").glob("*"))
         objects = (symbol_sizes(path.read_bytes()) for path in dumps if path.suffix in _OBJECTS)
         serialized = "".join(map(_text, folder.glob(f"ir/**/*{_SERIALIZE}*")))
@@ -145,7 +148,7 @@ def failure_text(finished: process.Finished) -> str:
         return str(crash)
     said = re.search(r"(?:error|ERROR): (.*)", finished.stderr)
     cause = said[1] if said else (finished.stderr.strip().splitlines() or ["no reason given"])[-1]
-    return re.sub(r"#hal\.executable\.target<.*", "the target", cause)[:300]
+    return re.sub(r"#hal\.executable\.target<.*", "the target", elided(cause))[:300]
 
 
 def _text(path: Path) -> str:

@@ -90,6 +90,8 @@ class _TensorFinder(Observer):
 
     def _keep(self, candidates: Iterable[tuple[str | None, ir.Attribute]]) -> None:
         for digest, value in candidates:
+            if digest and digest.startswith("scalar:") and digest not in self.missing:
+                digest = f"scalar:{value}"  # As older files have it.
             if digest is not None and digest in self.missing:
                 self.found[digest] = value
                 self.missing.remove(digest)

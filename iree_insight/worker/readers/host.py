@@ -119,7 +119,14 @@ class _FunctionReader:
         blocks = list(function.regions[0].blocks)
         position = {block: index for index, block in enumerate(blocks)}
         read = tuple(self._block(block, position) for block in blocks)
+        self._forget_patterns(function)
         return p.Function(plain_name(name), self.run_phase, tuple(self.number.literals), read)
+
+    def _forget_patterns(self, function: ir.Operation) -> None:
+        """What a buffer is filled with may be a weight that is a splat, and no figure needs it."""
+        for pattern in {op.operands[4] for op in mlir.descendants(function, "stream.cmd.fill")}:
+            if all(user.name == "stream.cmd.fill" for user in mlir.users(pattern)):
+                self.number.literals[self.number(pattern)] = None
 
     def _block(self, block: ir.Block, position: dict[ir.Block, int]) -> p.Block:
         args = self.number.all(block.arguments)

@@ -60,6 +60,11 @@ def text(op: ir.Operation, name: str) -> str:
     return "" if found is None else str(found.value)
 
 
+def label(op: ir.Operation) -> str:
+    """The importers wrap an op that has no class of its own in one whose name says nothing."""
+    return text(op, "name") if op.name == "torch.operator" else str(op.name)
+
+
 def segments(op: ir.Operation) -> list[list[ir.Value]]:
     """The operands of an op that has several variadic groups."""
     operands = iter(op.operands)
@@ -85,10 +90,10 @@ def is_tensor(type: ir.Type) -> bool:
 def stored_value(op: ir.Operation) -> ir.Attribute | None:
     """The value of a constant op or a global, in any input dialect."""
     found = next((a for name in VALUE_ATTRIBUTES if (a := attribute(op, name)) is not None), None)
-    return _downcast(found)
+    return downcast(found)
 
 
-def _downcast(value: ir.Attribute | None) -> ir.Attribute | None:
+def downcast(value: ir.Attribute | None) -> ir.Attribute | None:
     if type(value) is ir.Attribute:  # The bindings do not downcast a resource by themselves.
         with contextlib.suppress(ValueError):
             return ir.DenseResourceElementsAttr(value)
@@ -164,7 +169,7 @@ def digest(value: ir.Attribute) -> str | None:
     if isinstance(value, ir.DenseElementsAttr):
         return content_digest(raw_data(value), len(value) if value.is_splat else 1)
     if isinstance(value, ir.IntegerAttr | ir.BoolAttr | ir.FloatAttr):
-        return f"scalar:{value}"
+        return f"scalar:{xxhash.xxh3_64_hexdigest(str(value).encode())}"
     name = resource_name(value)
     return name and f"resource:{name}"
 
@@ -197,7 +202,7 @@ def composite_values(composite: ir.Attribute) -> list[ir.Attribute]:
     """The parts of a `#util.composite`, which is printed, and parsed again as a plain list."""
     printed = re.sub(rb"#util\.composite<\d+xi8, \[", b"[", _printed_alone(composite))
     module = ir.Module.parse(printed.replace(b",\n]>", b"]"), composite.context)
-    return [_downcast(part) for part in module.operation.attributes["iree.data"]]
+    return [downcast(part) for part in module.operation.attributes["iree.data"]]
 
 
 def device_name(affinity: ir.Attribute | None) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from iree.compiler import ir
 
 from iree_insight.program.schema import TOP_LAYER, Origin
+from iree_insight.toolchain.elision import elided
 from iree_insight.worker.compiler import Compiler
 from iree_insight.worker.locations import Place, layer_of_module
 
@@ -108,8 +109,10 @@ class Origins:
 
 
 def _shortened(lines: Iterable[bytes]) -> list[str]:
-    return [
+    """Without weights. A literal may fill many lines, so all of them are read."""
+    starts = [
         line[:_LINE_CHARACTERS].decode(errors="replace").rstrip()
         + ("…" if len(line) > _LINE_CHARACTERS + 2 else "")
         for line in lines
     ]
+    return elided("\n".join(starts)).split("\n") if starts else []
