@@ -10,7 +10,7 @@ import itertools
 import re
 import textwrap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from iree_insight.errors import InsightError
 from iree_insight.model import printed_ir
@@ -18,6 +18,7 @@ from iree_insight.model.printed_ir import PrintedOp
 from iree_insight.program.history import Change, Snapshot, Snapshots, initializer_name
 from iree_insight.program.schema import Program
 from iree_insight.toolchain import process
+from iree_insight.toolchain.elision import elided
 
 _FORMS = {
     "dispatch": r"dispatch(\.region|\.workgroups)?",
@@ -32,7 +33,9 @@ _MOST_OPS = 100
 
 
 def changes_of(compile: Snapshots, program: Program, command_id: int) -> tuple[Change, ...]:
-    texts = [*_Follower(compile, program, command_id).backwards()][::-1]
+    found = [*_Follower(compile, program, command_id).backwards()]
+    weightless = {text: _without_weights(text) for text in set(found)}
+    texts = [weightless[text] for text in reversed(found)]
     steps = (snapshot.step for snapshot in compile.snapshots[1:])
     return tuple(
         Change(step.step, step.pass_name, step.phase, before, after)
@@ -41,13 +44,24 @@ def changes_of(compile: Snapshots, program: Program, command_id: int) -> tuple[C
     )
 
 
+def _without_weights(text: str) -> str:
+    """A scheduled dispatch's operands stay, since they are offsets and sizes."""
+    start = text.find("\n") + 1 if text.startswith("stream.cmd.dispatch") else 0
+    return text[:start] + elided(text[start:])
+
+
 class _Follower:
+    """A pass leaves most functions as they were, so what was found in a text is remembered."""
+
     def __init__(self, compile: Snapshots, program: Program, command_id: int) -> None:
         self._compile, self._program, self._id = compile, program, command_id
         kind = program.commands[command_id].command
         self._form = re.compile(rf"(flow|stream)\.((tensor|async|cmd)\.)?({_FORMS[kind]})")
         self._places: set[str] = set()
-        self._ops_in = functools.lru_cache(256)(lambda text: [*printed_ir.ops_of(self._text(text))])
+        self._ops_in = functools.lru_cache(1)(lambda text: [*printed_ir.ops_of(self._text(text))])
+        self._candidates: dict[str, dict[int, list[PrintedOp]]] = {}
+        self._sources_in = functools.cache(self._sources_in_text)
+        self._normalized = functools.lru_cache(4)(printed_ir.normalized)
 
     def backwards(self) -> Iterator[str]:
         """The command's text in each snapshot, from the last to the first."""
@@ -55,14 +69,15 @@ class _Follower:
         peers: list[PrintedOp] = []
         for snapshot in reversed(self._compile.snapshots):
             process.check_cancelled()
-            ops = [one for text in snapshot.functions.values() for one in self._ops_in(text)]
+            texts, later = snapshot.functions.values(), op if peers else None
             if op is not None:
-                op, peers = self._earlier(op, peers, ops)
+                op, peers = self._earlier(op, peers, self._near(op.location, texts))
             if op is None:
-                yield self._sources(ops)
-            else:
+                yield self._sources([one for text in texts for one in self._sources_in(text)])
+                continue
+            if op != later:
                 self._note_places(op)
-                yield printed_ir.normalized(op.text) + self._kernel(op, snapshot)
+            yield self._normalized(op.text) + self._kernel(op, snapshot)
 
     def _text(self, index: int) -> str:
         return zlib.decompress(self._compile.texts[index]).decode()
@@ -84,15 +99,23 @@ class _Follower:
             raise InsightError(f"Command {self._id} is not in the IR that the passes printed.")
         return alike[position]
 
+    def _near(self, location: str, texts: Collection[int]) -> list[PrintedOp]:
+        """The ops of the command's kind that have this location, or a part of it."""
+        known, own = self._candidates.setdefault(location, {}), printed_ir.places(location)
+        for text in set(texts).difference(known):
+            known[text] = [
+                one
+                for one in self._ops_in(text)
+                if self._form.fullmatch(one.name)
+                and (one.location == location or _meet(printed_ir.places(one.location), own))
+            ]
+        return [*itertools.chain.from_iterable(map(known.__getitem__, texts))]
+
     def _earlier(
-        self, op: PrintedOp, peers: list[PrintedOp], ops: list[PrintedOp]
+        self, op: PrintedOp, peers: list[PrintedOp], near: list[PrintedOp]
     ) -> tuple[PrintedOp | None, list[PrintedOp]]:
         """The op one pass earlier, and its peers there: the ops of its kind at its location."""
-        location, own = op.location, printed_ir.places(op.location)
-        alike = [one for one in ops if self._form.fullmatch(one.name)]
-        found = [one for one in alike if one.location == location] or [
-            one for one in alike if _meet(printed_ir.places(one.location), own)
-        ]
+        found = [one for one in near if one.location == op.location] or near
         if len(found) < 2:
             return (found[0] if found else None), found
         if not peers and op in found:
@@ -117,15 +140,18 @@ class _Follower:
             if inner.name.startswith(("linalg", "iree_linalg_ext")):
                 self._places |= _places_in(inner)
 
-    def _sources(self, ops: list[PrintedOp]) -> str:
-        found = [op for op in ops if _meet(_places_in(op), self._places)]
+    def _sources_in_text(self, text: int) -> list[PrintedOp]:
+        """Asked only before the command was made, when its places are all known."""
+        return [op for op in self._ops_in(text) if _meet(_places_in(op), self._places)]
+
+    def _sources(self, found: list[PrintedOp]) -> str:
         text = "\n".join(textwrap.dedent(op.text) for op in found[:_MOST_OPS])
         more = f"\n// and {len(found) - _MOST_OPS:,} more ops" if len(found) > _MOST_OPS else ""
-        return printed_ir.normalized(text) + more
+        return self._normalized(text) + more
 
     def _kernel(self, op: PrintedOp, snapshot: Snapshot) -> str:
         text = snapshot.executables.get(_callee(op))
-        return "" if text is None else f"\n\n{printed_ir.normalized(self._text(text))}"
+        return "" if text is None else f"\n\n{self._normalized(self._text(text))}"
 
 
 def _callee(op: PrintedOp) -> str:

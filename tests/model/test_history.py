@@ -1,6 +1,7 @@
 """Pass history, against the bare compiler's IR at the end of each phase."""
 
 import re
+import zlib
 
 import numpy as np
 import pytest
@@ -8,7 +9,10 @@ from click.testing import CliRunner
 
 import iree_insight as ii
 from iree_insight.cli import main
+from iree_insight.model import printed_ir
+from iree_insight.model.command_history import changes_of
 from iree_insight.model.printed_ir import normalized, places
+from iree_insight.program.history import Figures, Snapshot, Snapshots, Step
 from iree_insight.toolchain import process
 from tests.inputs import CASES, HOST_FLAGS, PIN, run
 
@@ -146,3 +150,24 @@ def test_locations_are_split_and_removed_whatever_their_names_hold():
         '"e"',
     }
     assert normalized('  %7 = x.y(%9 loc(")")), %c1_4 loc("n"("f":1:2))') == "%0 = x.y(%1), %c1"
+
+
+def test_following_a_command_reads_each_text_a_few_times_however_many_functions(monkeypatch):
+    def function(number, op):
+        return zlib.compress(f'  {op} @k{number}::@k loc("f{number}")\n'.encode())
+
+    count, ops = 300, ["math.exp", "flow.dispatch", "stream.cmd.dispatch"]
+    texts = [function(number, op) for op in ops for number in range(count)]
+    program = ii.analyze(SOURCE)._invocation.program
+    names = ["main", *(f"f{number}" for number in range(1, count))]
+    now, snapshots = dict(zip(names, range(count), strict=True)), []
+    for text in range(count - 1, len(texts)):  # A pass on each function, twice over.
+        if text >= count:
+            now = now | {names[text % count]: text}
+        step = Step(len(snapshots), "pass", "flow", Figures(0, 0, 0, 0), 0.0)
+        snapshots.append(Snapshot(step, now, {}))
+    reads, ops_of = [], printed_ir.ops_of
+    monkeypatch.setattr(printed_ir, "ops_of", lambda text: reads.append(text) or ops_of(text))
+    changes = changes_of(Snapshots(snapshots, texts), program, 0)
+    assert [one.after.split()[0] for one in changes] == ops[1:]
+    assert len(reads) < 2 * len(texts)
