@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from iree_insight.errors import InsightError
 from iree_insight.program.triage import Blocker, Reproducer, Triage
 from iree_insight.toolchain.compilers import program_of
+from iree_insight.toolchain.elision import elided
 from iree_insight.toolchain.jobs import announce
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.triage import remedies
@@ -51,7 +52,10 @@ def _of_mlir(request: Request, attempts: Attempts) -> Triage:
         note = f"The installed IREE cannot parse the file to search it: {error.blocker.message}"
         first = attempts.failures(_content(request))[:1]
         return Triage(
-            tuple(Blocker(None, one.phase, one.error.message, (None,), note=note) for one in first)
+            tuple(
+                Blocker(None, one.phase, elided(one.error.message), (None,), note=note)
+                for one in first
+            )
         )
     if as_it_is and not attempts.failures(_content(request)):
         return Triage()
@@ -115,7 +119,7 @@ def _blocker(
     return Blocker(
         nodes[0].label if nodes else None,
         finding.failure.phase,
-        finding.failure.error.message,
+        finding.failure.error.message if content else elided(finding.failure.error.message),
         tuple(node.source for node in nodes) or (None,),
         Reproducer(".mlir", content, "iree-compile", arguments) if content else None,
         " ".join(filter(None, [remedy, remedies.other_targets(finding, attempts)])) or None,

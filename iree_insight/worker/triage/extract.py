@@ -4,26 +4,29 @@ import enum
 import io
 import math
 import mmap
+import re
 from collections.abc import Iterable, Sequence
 
 from iree.compiler import ir
 
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.triage.graph import Graph, Node, is_constant
+from iree_insight.worker.triage.stand_ins import MOST_SIZES, StandIns
 
-# A constant up to this size may be a setting of its op, such as axes, pads or scales.
-_SETTING_INTEGERS, _SETTING_FLOATS = 64, 8
 _SIGNATURE = ("function_type", "sym_name", "sym_visibility", "arg_attrs", "res_attrs")
 _ABI = ("tied_operands", "iree.abi.", "iree.reflection")
+# A quantised type holds its scales.
+_QUANTIZED = re.compile(rb"!quant\.uniform<(?:[^<>]|<[^<>]*>)*>")
+_SCALE = re.compile(rb"\d+\.\d*(?:[eE][-+]?\d+)?")
 
 
 class Weights(enum.Enum):
-    """What becomes of the weights. All but the last leave none, and the barest comes first."""
+    """What becomes of the weights. Only the first two leave none, and may be shared."""
 
     ARGUMENTS = enum.auto()
     SPLATS = enum.auto()
-    SPLATS_BUT_SETTINGS = enum.auto()
-    """Lists of a few floats stay as well, since an op such as a resize reads them."""
+    SMALL_ONES_KEPT = enum.auto()
+    """Large ones become splats, so that the layers of a model give equal modules."""
     KEPT = enum.auto()
 
 
@@ -41,18 +44,24 @@ def with_inline_producers(graph: Graph, nodes: Iterable[Node]) -> list[Node]:
 def extract(graph: Graph, nodes: Sequence[Node] | None, weights: Weights) -> bytes:
     """With the tags where the weights are kept, and else as bare text. None is the whole."""
     with graph.module.context, ir.Location.unknown():
+        part = graph.nodes if nodes is None else with_inline_producers(graph, nodes)
+        stand_ins = StandIns(() if weights is Weights.KEPT else _sizes(part))
         if nodes is None:
             module = graph.module.clone(ip=False).operation
         else:
-            owner = _module_of(graph, with_inline_producers(graph, nodes), weights)
+            owner = _module_of(graph, part, stand_ins if weights is Weights.ARGUMENTS else None)
             module = owner.operation
         if weights is Weights.KEPT:
             return _with_tags(module, as_text=graph.is_foreign)
-        for op in mlir.descendants(module):
-            if mlir.holds_elements(value := mlir.stored_value(op)):
-                name = next(name for name in mlir.VALUE_ATTRIBUTES if name in op.attributes)
-                op.attributes[name] = _without_weights(value, weights)
-        return bytes(module.get_asm(binary=True, print_generic_op_form=graph.is_foreign))
+        for op in (module, *mlir.descendants(module)):
+            if weights is not Weights.SMALL_ONES_KEPT or _is_large(mlir.stored_value(op)):
+                stand_ins.replace_in(op)
+        text = bytes(module.get_asm(binary=True, print_generic_op_form=graph.is_foreign))
+        return _QUANTIZED.sub(lambda found: _SCALE.sub(b"0.75", found[0]), text)
+
+
+def _is_large(value: ir.Attribute | None) -> bool:
+    return mlir.holds_elements(value) and math.prod(value.type.shape) > MOST_SIZES
 
 
 def _with_tags(module: ir.Operation, *, as_text: bool) -> bytes:
@@ -65,7 +74,8 @@ def _with_tags(module: ir.Operation, *, as_text: bool) -> bytes:
     return stream.getvalue()
 
 
-def _module_of(graph: Graph, nodes: Sequence[Node], weights: Weights) -> ir.Module:
+def _module_of(graph: Graph, nodes: Sequence[Node], judge: StandIns | None) -> ir.Module:
+    """The constants that `judge` takes for weights become arguments."""
     module, owner = ir.Module.create(), nodes[0].owner
     _copy_attributes(graph.module, module.operation)
     for symbol in _symbols(graph, nodes):
@@ -79,7 +89,7 @@ def _module_of(graph: Graph, nodes: Sequence[Node], weights: Weights) -> ir.Modu
         for node in nodes:
             for value in node.operands:
                 if value not in copies:
-                    copies[value] = _stand_in(value, block, weights)
+                    copies[value] = _operand(value, block, judge)
             copy = node.op.clone().operation
             for op in (copy, *(mlir.descendants(copy) if len(copy.regions) else ())):
                 for index, value in enumerate(op.operands):
@@ -94,13 +104,11 @@ def _module_of(graph: Graph, nodes: Sequence[Node], weights: Weights) -> ir.Modu
     return module
 
 
-def _stand_in(value: ir.Value, block: ir.Block, weights: Weights) -> ir.Value:
+def _operand(value: ir.Value, block: ir.Block, judge: StandIns | None) -> ir.Value:
     """A copy of a constant, and an argument for anything else that comes from outside."""
     maker = mlir.producer(value)
-    if maker is not None and is_constant(maker):
-        data = mlir.stored_value(maker)
-        if not (weights is Weights.ARGUMENTS and mlir.holds_elements(data) and _is_weight(data)):
-            return maker.clone().operation.results[0]
+    if maker is not None and is_constant(maker) and not (judge and judge.is_weight(maker)):
+        return maker.clone().operation.results[0]
     return block.add_argument(value.type, ir.Location.unknown())
 
 
@@ -138,22 +146,8 @@ def _copy_attributes(source: ir.Operation, target: ir.Operation) -> None:
             target.attributes[named.name] = named.attr
 
 
-def _is_weight(value: ir.Attribute, most_floats: int = 1) -> bool:
-    kind = value.type.element_type
-    is_index = str(kind).removeprefix("s") in ("i64", "i32", "index")
-    most = _SETTING_INTEGERS if is_index else most_floats
-    return math.prod(value.type.shape) > most and not mlir.is_splat(value)
-
-
-def _without_weights(value: ir.Attribute, weights: Weights) -> ir.Attribute:
-    """A weight becomes a splat that does not fold away, and a small resource becomes numbers."""
-    kind = value.type.element_type
-    most_floats = _SETTING_FLOATS if weights is Weights.SPLATS_BUT_SETTINGS else 1
-    if _is_weight(value, most_floats):
-        number = "(0.5, 0.5)" if isinstance(kind, ir.ComplexType) else "0.5"
-        number = "1" if isinstance(kind, ir.IntegerType | ir.IndexType) else number
-        return ir.Attribute.parse(f"dense<{number}> : {value.type}")
-    if isinstance(value, ir.DenseResourceElementsAttr) and str(kind) != "i1":
-        data = mlir.resource_data(value)
-        return ir.Attribute.parse(f'dense<"0x{data.hex()}"> : {value.type}') if data else value
-    return value
+def _sizes(nodes: Iterable[Node]) -> set[int]:
+    """The dimensions in the types of the nodes' operands and results."""
+    values = (value for node in nodes for value in (*node.operands, *node.op.results))
+    spellings = " ".join({mlir.spelling(value.type) for value in values})
+    return set(map(int, re.findall(r"(?<=[<\[,x])\d+(?=[x,\]])", spellings)))

@@ -38,7 +38,7 @@ class Node:
 def is_constant(op: ir.Operation) -> bool:
     if len(op.operands) or len(op.regions):
         return False
-    return "constant" in _label(op).lower() or op.name.endswith(".literal")
+    return "constant" in mlir.label(op).lower() or op.name.endswith(".literal")
 
 
 class Graph:
@@ -124,7 +124,9 @@ class Graph:
     def _node(self, op: ir.Operation, owner: ir.Operation, parent: Node | None) -> Node:
         inner = mlir.descendants(op) if len(op.regions) else []
         source = self._source_of(op)
-        node = Node(len(self.nodes), op, owner, _label(op), source, _operands(op, inner), parent)
+        node = Node(
+            len(self.nodes), op, owner, mlir.label(op), source, _operands(op, inner), parent
+        )
         self.nodes.append(node)
         node.bodies = self._bodies(op, owner, node)
         tag = ir.Location.name(f"{_TAG}{node.id}", context=op.context)
@@ -137,11 +139,6 @@ class Graph:
             if no_type or (source, number) in self._rankless:
                 self.untyped.add(value)
         return node
-
-
-def _label(op: ir.Operation) -> str:
-    """The importers wrap an op that has no class of its own in one whose name says nothing."""
-    return mlir.text(op, "name") if op.name == "torch.operator" else str(op.name)
 
 
 def _operands(op: ir.Operation, inner: list[ir.Operation]) -> list[ir.Value]:

@@ -14,12 +14,12 @@ from iree_insight.errors import InsightError
 from iree_insight.program.triage import Blocker, Reproducer
 from iree_insight.toolchain import within_job
 from iree_insight.toolchain.diagnostics import CompileError
+from iree_insight.toolchain.elision import elided
 from iree_insight.worker.importers import onnx_model
 from iree_insight.worker.importers.onnx_tensors import Tensors, graphs
+from iree_insight.worker.triage import onnx_stand_ins
 
 _MOST_RANK = 5
-_SETTING_BYTES = 512
-_INDEX_TYPES = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 _IMPORT_ARGUMENTS = ("--opset-version", str(onnx_model.MINIMUM_OPSET), "-o", "imported.mlir")
 
 
@@ -144,16 +144,27 @@ def refused_nodes(
     kinds: dict[tuple[str, str], list[tuple[str, str, onnx.ModelProto]]] = {}
     for node in model.graph.node:
         alone = _alone(model, node, types)
-        try:
-            onnx_model.convert(onnx_model.prepare(copy.deepcopy(alone), ""), tensors, context, "")
-        except InsightError as error:
-            message = (error.log or str(error)).strip().partition("\n")[0][:300]
+        if (message := _refusal(alone, tensors, context)) is not None:
             kind = node.op_type, CompileError(message).kind
             kinds.setdefault(kind, []).append((node.name, message, alone))
-    for (op, _), found in kinds.items():
+    for (op, kind_of_message), found in kinds.items():
         _, message, alone = found[0]
         sources = tuple(name for name, _, _ in found)
-        yield Blocker(f"onnx.{op}", "import", message, sources, _reproducer(alone, message, folder))
+        onnx_stand_ins.replace_in(alone.graph)
+        again = _refusal(alone, tensors, context)
+        if again is None or CompileError(again).kind != kind_of_message:
+            note = "It fails only with the model's own weights."
+            yield Blocker(f"onnx.{op}", "import", elided(message), sources, note=note)
+        else:
+            yield Blocker(f"onnx.{op}", "import", again, sources, _reproducer(alone, again, folder))
+
+
+def _refusal(model: onnx.ModelProto, tensors: Tensors, context: ir.Context) -> str | None:
+    try:
+        onnx_model.convert(onnx_model.prepare(copy.deepcopy(model), ""), tensors, context, "")
+    except InsightError as error:
+        return (error.log or str(error)).strip().partition("\n")[0][:300]
+    return None
 
 
 def _alone(
@@ -167,15 +178,15 @@ def _alone(
         return [helper.make_value_info(name, known.get(name, floats)) for name in names if name]
 
     reads = _reads(node)
+    around = helper.make_graph([node], "", [], [])
     settings = {
         tensor.name: tensor
         for tensor in model.graph.initializer
         if tensor.name in reads
         and (
             tensor.data_type == onnx.TensorProto.STRING
-            or (tensor.data_type in _INDEX_TYPES and len(tensor.raw_data) <= _SETTING_BYTES)
+            or onnx_stand_ins.stays(tensor, tensor.name, around)
         )
-        and tensor.data_location != onnx.TensorProto.EXTERNAL
     }
     inputs = values([name for name in reads if name not in settings])
     graph = helper.make_graph(

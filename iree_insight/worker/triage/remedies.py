@@ -60,7 +60,7 @@ def with_pin(
     among = {node for node in pinned.nodes if node.key not in blocked}
     parts = (near(near([one], among, 1), among, CONTEXT_STEPS, way="up") for one in nodes)
     parts = ([node for node in part if node.parent is part[-1].parent] for part in parts)
-    modules = (extract(pinned, part, Weights.SPLATS_BUT_SETTINGS) for part in parts)
+    modules = (extract(pinned, part, Weights.SMALL_ONES_KEPT) for part in parts)
     if not nodes or any(map(attempts.failures, modules)):
         return None
     return f"It compiles with the pin {', '.join(f'{n}={size}' for n, size in pin.items())}."

@@ -15,7 +15,7 @@ from iree_insight.worker.triage.graph import Graph, Node, near
 
 _RADII = (0, 1, 2, 4, 8)
 CONTEXT_STEPS = 4
-_WEIGHTLESS = [one for one in Weights if one is not Weights.KEPT]
+_WEIGHTLESS = Weights.ARGUMENTS, Weights.SPLATS
 _ANY_MODEL = b"""func.func @any_model(%x: tensor<8xf32>) -> tensor<8xf32> {
   %sum = arith.addf %x, %x : tensor<8xf32>
   return %sum : tensor<8xf32>
@@ -185,9 +185,8 @@ class Search:
     ) -> list[Node]:
         """The other ops of its name that fail in the same way. This saves a round for each."""
         self._announce(f"trying each {culprit.label}")
-        weights = next(
-            (one for one in _WEIGHTLESS if self._like(failure, nodes, one)), Weights.KEPT
-        )
+        barer = *_WEIGHTLESS, Weights.SMALL_ONES_KEPT
+        weights = next((one for one in barer if self._like(failure, nodes, one)), Weights.KEPT)
         labels = {node.label for node in nodes}
         same = {node for node in among if node.label == culprit.label}
         alike = {node for node in among - same if node.label in labels}

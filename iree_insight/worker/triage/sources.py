@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from iree_insight.errors import InsightError
 from iree_insight.program.triage import Blocker
+from iree_insight.toolchain.elision import elided
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers.torch_model import import_torch
 from iree_insight.worker.locations import Places
@@ -25,7 +26,7 @@ class NoModule(Exception):
         self.blocker = Blocker(
             op and op[1],
             stage,
-            message,
+            elided(message),
             (f"{PurePath(error.file or name).name}:{error.line}" if error.line else None,),
             note="There is no module to search without this op, so nothing else was tried.",
         )
