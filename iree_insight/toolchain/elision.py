@@ -36,6 +36,7 @@ _UNTYPED_FLOATS = re.compile(
 # MLIR names a constant after its value.
 _VALUE_NAME = re.compile(rf"%(?:c|cst|float)(?P<value>{_FLOAT}|-?\d+(?=_[su]?i\d))[\w.-]*")
 _BLOB = re.compile(r'^(?P<key> *"?(?P<name>[^\s"]+)"?: "0x)(?P<data>[0-9A-Fa-f]{8,})', re.M)
+_BYTES = re.compile(r'(?<="0x)[0-9A-Fa-f]{8,}')
 _NOT_FINITE = re.compile(r"0x[7F][0-9A-F]{1,3}(0*|F*)")
 
 
@@ -64,7 +65,7 @@ def elided(text: str) -> str:
         return found[0] if _is_plain_literal(found[0]) else ELIDED
 
     text = _replaced(text, elements, lambda _type: ELIDED)
-    return _UNTYPED_FLOATS.sub(floats, _BLOB.sub(rf"\g<key>{ELIDED}", text))
+    return _UNTYPED_FLOATS.sub(floats, _BYTES.sub(ELIDED, text))
 
 
 def with_stand_ins(text: str) -> str:

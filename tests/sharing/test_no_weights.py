@@ -212,6 +212,11 @@ def test_settings_and_plain_numbers_stay(text):
     assert elided(text) == with_stand_ins(text) == text
 
 
+def test_a_resource_is_elided_wherever_it_stands_on_its_line():
+    text = '{-# dialect_resources: { builtin: { w: "0x0400000051069E3F" } } #-}'
+    assert elided(text) == '{-# dialect_resources: { builtin: { w: "0x__elided__" } } #-}'
+
+
 def sparse(planted):
     values = numpy_helper.from_array(planted.tensor("f32", 3), "values")
     return helper.make_sparse_tensor(values, numpy_helper.from_array(np.arange(3)), [4])
