@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from iree_insight.errors import InsightError
+from iree_insight.input_guard import note_input, require_not_input
 
 PathLike = str | os.PathLike[str]
 _LFS_POINTER = b"version https://git-lfs"
@@ -43,6 +44,7 @@ def require_file(path: PathLike) -> Path:
     if head == _LFS_POINTER:
         message = f"{file} is a Git LFS pointer, not the file itself. Run git lfs pull."
         raise InsightError(message, file=str(file))
+    note_input(file)
     return file
 
 
@@ -66,6 +68,7 @@ def decode(data: bytes, *, errors: str = "replace") -> str:
 def write_atomically(path: PathLike, data: bytes) -> Path:
     """Write the whole file, or leave the old one as it was."""
     target = as_path(path)
+    require_not_input(target)
     try:
         if target.exists() and not (target.is_file() or target.is_dir()):
             target.write_bytes(data)  # A pipe or a device cannot be replaced.

@@ -149,6 +149,9 @@ class Comparison(Result):
         sides = (script.Code(side._expression()) for side in self._sides)
         return self._made_by or script.call("ii.compare", *sides)
 
+    def _inputs(self) -> list[Path]:
+        return [path for side in self._sides for path in side._inputs()]
+
     def _body(self) -> _Saved:
         a, b = (side._body() for side in self._sides)
         if isinstance(a, saved.Saved) and isinstance(b, saved.Saved):

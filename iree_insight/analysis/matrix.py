@@ -3,6 +3,7 @@
 import numbers
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -261,6 +262,10 @@ class MatrixAnalysis(Result):
             return self._made_by + script.call(".at", **settings).removesuffix(".at()")
         given = source.name if source.text is None else source.text
         return script.call("ii.matrix_remarks", given, **settings, flags=flags, clang=clang)
+
+    def _inputs(self) -> list[Path]:
+        source = self._session.source
+        return [] if source.text is not None or source.kind == "records" else [Path(source.name)]
 
     def _body(self) -> Saved:
         return self._session.saved()

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -35,6 +36,7 @@ from iree_insight.interpret.fit import growing_together, largest_fit
 from iree_insight.model import saved
 from iree_insight.model.compile import CompileFailed
 from iree_insight.model.compiled import CompiledModel
+from iree_insight.model.input_files import input_files
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.parameters import require_parameters
 from iree_insight.model.recipe import Recipe
@@ -362,6 +364,9 @@ class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, Timi
 
     def _given_its_compiler(self, compiler: PathLike) -> "Analysis":
         return Analysis(self._invocation.given_its_compiler(compiler))
+
+    def _inputs(self) -> list[Path]:
+        return input_files(self._invocation.model)
 
     def _body(self) -> saved.Saved:
         return saved.pack(self._invocation)

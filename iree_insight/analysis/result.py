@@ -2,12 +2,14 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from iree_insight.analysis import script
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike, write_atomically
+from iree_insight.input_guard import guarding
 from iree_insight.program import storage
 
 if TYPE_CHECKING:
@@ -56,6 +58,10 @@ class Result(ABC):
     def _script(self) -> str:
         """Python that gives this result and its dashboard."""
         return script.of_dashboard(self._KIND, self._expression(), self._dashboard())
+
+    @abstractmethod
+    def _inputs(self) -> Iterable[Path]:
+        """The user's files that this result was made from, which its outputs may not replace."""
 
     @abstractmethod
     def _body(self) -> object:
@@ -109,7 +115,8 @@ class Result(ABC):
         Example:
             ii.analyze(demo.source()).to_html("report.html")
         """
-        return write_atomically(path, self._page().encode(errors="replace"))
+        with guarding(self._inputs()):
+            return write_atomically(path, self._page().encode(errors="replace"))
 
     def save(self, path: PathLike) -> Path:
         """Write a `.insight` file, which `load` opens with no compile. It holds no weights.
@@ -123,11 +130,12 @@ class Result(ABC):
         Example:
             ii.analyze(demo.source()).save("demo.insight")
         """
-        if self._shown is None:
-            return storage.write(path, self._KIND, self._body())
-        from iree_insight.ui.core import stored
+        with guarding(self._inputs()):
+            if self._shown is None:
+                return storage.write(path, self._KIND, self._body())
+            from iree_insight.ui.core import stored
 
-        return storage.write(path, self._KIND, self._body(), stored.pack(self._dashboard()))
+            return storage.write(path, self._KIND, self._body(), stored.pack(self._dashboard()))
 
     def _page(self) -> str:
         from iree_insight.ui.core.export import render_html

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -14,6 +15,7 @@ from iree_insight.device.choose import DeviceLike
 from iree_insight.errors import InsightError
 from iree_insight.experiment.inputs import Inputs
 from iree_insight.files import PathLike
+from iree_insight.model.input_files import input_files
 from iree_insight.model.recipe import Recipe
 from iree_insight.sweeps.grid import Grid, PointSpec
 from iree_insight.sweeps.points import Saved, SweepResult, pack, unpack
@@ -177,6 +179,10 @@ class Sweep(Result):
         from iree_insight.ui.sweep.dashboard import sweep_dashboard
 
         return sweep_dashboard(self._swept)
+
+    def _inputs(self) -> set[Path]:
+        models = (point.invocation.model for point in self._swept.points if point.invocation)
+        return {path for model in models for path in input_files(model)}
 
     def _body(self) -> Saved:
         return pack(self._swept)

@@ -8,11 +8,13 @@ import pandas as pd
 
 from iree_insight.analysis import progress
 from iree_insight.device.choose import DeviceLike
-from iree_insight.files import PathLike, as_path
+from iree_insight.files import PathLike
 from iree_insight.frames.tables import frame
+from iree_insight.input_guard import guarding
+from iree_insight.model.input_files import recipe_files
 from iree_insight.model.recipe import Recipe
 from iree_insight.model.triage import command_line, find_blockers, write_reproducers
-from iree_insight.output_folder import require_folder
+from iree_insight.output_folder import REPRODUCERS, require_writable
 from iree_insight.program.triage import Blocker, Triage
 from iree_insight.toolchain.flags import split_flags
 from iree_insight.toolchain.request import make_request
@@ -74,11 +76,12 @@ def triage(
 
 
 def triaged(recipe: Recipe, folder: PathLike | None) -> tuple[Triage, pd.DataFrame]:
-    if folder is not None:
-        require_folder(as_path(folder))
-    with progress.shown(recipe.source.name):
-        found = find_blockers(recipe.request())
-    files = write_reproducers(found, folder)
+    with guarding(recipe_files(recipe)):
+        if folder is not None:
+            require_writable(folder, REPRODUCERS)
+        with progress.shown(recipe.source.name):
+            found = find_blockers(recipe.request())
+        files = write_reproducers(found, folder)
     return found, frame(_COLUMNS, map(_row, found.blockers, files))
 
 

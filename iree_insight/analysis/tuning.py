@@ -20,10 +20,11 @@ from iree_insight.experiment.run import bound_to_inputs, require_runnable
 from iree_insight.files import PathLike
 from iree_insight.interpret.process_memory import required
 from iree_insight.model.compiled import CompiledModel
+from iree_insight.model.input_files import input_files
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.parameters import write_own_archive
 from iree_insight.model.recipe import Recipe
-from iree_insight.output_folder import output_folder
+from iree_insight.output_folder import TUNED, output_folder
 from iree_insight.toolchain import process
 from iree_insight.toolchain.archives import Parameters
 from iree_insight.toolchain.flags import split_flags
@@ -196,7 +197,10 @@ class Tuning(Result):
             t = ii.tune(demo.source(), dims={"sequence_length": 128}, budget_s=60)
             t.write("tuned")
         """
-        with progress.shown(self._tuned.best.model.title), output_folder(folder) as (draft, target):
+        with (
+            progress.shown(self._tuned.best.model.title),
+            output_folder(folder, TUNED) as (draft, target),
+        ):
             write_files(self._tuned.best, draft)
             if not self._tuned.best.model.recipe.archives:
                 write_own_archive(self._tuned.best.model, draft)
@@ -211,6 +215,9 @@ class Tuning(Result):
         from iree_insight.ui.tuning.dashboard import tuning_dashboard
 
         return tuning_dashboard(self._tuned)
+
+    def _inputs(self) -> list[Path]:
+        return input_files(self._tuned.baseline.model)
 
     def _body(self) -> record.Saved:
         return record.pack(self._tuned)

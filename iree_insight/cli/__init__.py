@@ -12,6 +12,7 @@ import click
 
 from iree_insight._version import __version__
 from iree_insight.errors import InsightError, printable
+from iree_insight.input_guard import guarding
 
 _COMMANDS = (
     "demo",
@@ -46,7 +47,8 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with guarding():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except OSError as error:  # Such as standard output on a full disk.

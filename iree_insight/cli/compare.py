@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from iree_insight.analysis.options import TARGET, VECTOR_WIDTH
-from iree_insight.cli.options import FILE, check_outputs, input_options
+from iree_insight.cli.options import FILE, check_outputs, input_options, note_files
 
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
@@ -80,7 +80,8 @@ def command(
     for output in outputs:
         if output.suffix.lower() not in _SUFFIXES:
             raise click.UsageError(f"{output} must end in one of {', '.join(_SUFFIXES)}.")
-        check_outputs([base, new], output)
+    note_files(base_compiler, new_compiler, new_device)
+    check_outputs([base, new], *outputs)
     options = replace(options, **lowering)
     for_new = replace(options, device=new_device, device_id=None) if new_device else options
     sides = (

@@ -17,8 +17,9 @@ from iree_insight.analysis.options import (
     parse_size,
 )
 from iree_insight.errors import InsightError
-from iree_insight.files import real_path
-from iree_insight.toolchain.flags import expanded
+from iree_insight.files import as_path, real_path
+from iree_insight.input_guard import note_input, require_not_input
+from iree_insight.toolchain.flags import expanded, named_files
 
 FILE = click.Path(path_type=Path, readable=False)
 
@@ -48,6 +49,8 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
         names = ("function", "device", "device_id", "compiler", "parameters")
         as_given = {name: rest.pop(name) for name in names}
         options = Options(pin=_sizes(pin), dims=_sizes(at), flags=compiler_flags(flags), **as_given)
+        weights = (file for files in (as_given["parameters"] or {}).values() for file in files)
+        note_files(options.device, options.compiler, *weights)
         command(options=options, **rest)
 
     for decorator in reversed(_DECORATORS):
@@ -58,16 +61,26 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
 def compiler_flags(words: tuple[str, ...]) -> tuple[str, ...]:
     if words and not words[0].startswith(("-", "@")):
         raise click.UsageError(f"Unexpected argument {words[0]!r}. Compiler flags follow '--'.")
-    return expanded(words)
+    flags = expanded(words)
+    note_input(*named_files(flags))
+    return flags
+
+
+def note_files(*names: str | None) -> None:
+    """Protects the values of options that may name a file, before anything is read."""
+    note_input(*(as_path(name) for name in names if name))
 
 
 def check_outputs(sources: list[Path], *outputs: Path | None) -> None:
     """Refuse, before any slow work, an output that has no folder or would replace an input."""
-    for output in filter(None, outputs):
+    note_input(*sources)
+    given = [*filter(None, outputs)]
+    for position, output in enumerate(given):
         if not output.absolute().parent.is_dir():
             raise InsightError(f"Cannot write {output}: there is no folder {output.parent}.")
-        if real_path(output) in map(real_path, sources):
-            raise InsightError(f"Writing {output} would overwrite the input.")
+        if real_path(output) in map(real_path, given[:position]):
+            raise InsightError(f"{output} is given for two outputs.")
+        require_not_input(output)
 
 
 def _sizes(texts: Iterable[str]) -> dict[str, int]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from iree_insight.cli.options import FILE, FORMAT, SAVE, check_outputs, input_options
-from iree_insight.errors import InsightError, printable
+from iree_insight.errors import printable
 
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
@@ -44,14 +44,12 @@ def command(
     """Make a model faster, and write the files from which iree-compile builds it."""
     from iree_insight.analysis.tuning import tune
     from iree_insight.cli.output import print_frame
-    from iree_insight.output_folder import require_replaceable
+    from iree_insight.output_folder import TUNED, require_writable
     from iree_insight.toolchain.flag_file import FLAGS_FILE
     from iree_insight.tuning.folder import SOURCE
 
     check_outputs([source], report, save)
-    if output.exists() and not output.is_dir():
-        raise InsightError(f"{output} is a file, not a folder.")
-    require_replaceable(output, [SOURCE, FLAGS_FILE])
+    require_writable(output, TUNED, [SOURCE, FLAGS_FILE])
     result = tune(
         source,
         pin=options.pin,

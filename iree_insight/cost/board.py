@@ -13,7 +13,7 @@ from iree_insight.experiment.bundle_text import run_flags
 from iree_insight.experiment.profile import measurement_of
 from iree_insight.files import PathLike, as_path
 from iree_insight.model.invocation import Invocation
-from iree_insight.output_folder import output_folder
+from iree_insight.output_folder import PROBES, output_folder
 from iree_insight.toolchain import process
 from iree_insight.toolchain.flag_file import write_lines
 from iree_insight.toolchain.runtime import PROFILING_MODE
@@ -43,7 +43,7 @@ done
 def write_probes(device: DeviceDesc, folder: PathLike) -> Path:
     if device.type != "CPU":
         raise InsightError(f"Only a CPU is calibrated, and this is a {device.type}.")
-    with output_folder(folder) as (draft, target), probe_calls(device, device) as calls:
+    with output_folder(folder, PROBES) as (draft, target), probe_calls(device, device) as calls:
         modules = dict.fromkeys(built.module for _, built in calls)
         names = {module: f"probes{index}.vmfb" for index, module in enumerate(modules)}
         for module, name in names.items():

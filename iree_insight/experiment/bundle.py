@@ -14,7 +14,7 @@ from iree_insight.files import PathLike
 from iree_insight.model.codegen import executables_of
 from iree_insight.model.compile import compile_module
 from iree_insight.model.invocation import Invocation
-from iree_insight.output_folder import output_folder
+from iree_insight.output_folder import BUNDLE, output_folder
 from iree_insight.toolchain import process
 from iree_insight.toolchain.compilers import program_of
 from iree_insight.toolchain.flag_file import write_flag_file, write_lines
@@ -32,7 +32,7 @@ def write_bundle(
     invocation: Invocation, folder: PathLike, command_id: int | None
 ) -> tuple[Path, str | None]:
     """Gives the folder, and the error of a dispatch that does not compile."""
-    with output_folder(folder) as (draft, target):
+    with output_folder(folder, BUNDLE) as (draft, target):
         if command_id is None:
             call = _model(invocation, draft)
         else:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from iree_insight.files import PathLike
-from iree_insight.output_folder import output_folder
+from iree_insight.output_folder import REPRODUCERS, output_folder
 from iree_insight.program.triage import Reproducer, Triage
 from iree_insight.toolchain import cache
 from iree_insight.toolchain.jobs import run_job
@@ -55,7 +55,7 @@ def write_reproducers(found: Triage, folder: PathLike | None) -> list[Path | Non
     if folder is None and not any(names):
         return [None] * len(names)
     chosen = tempfile.mkdtemp(prefix="iree-reproducers-") if folder is None else folder
-    with output_folder(chosen) as (draft, target):
+    with output_folder(chosen, REPRODUCERS) as (draft, target):
         for name, one in zip(names, found.blockers, strict=True):
             if name and one.reproducer:
                 (draft / name).write_bytes(file_content(one.reproducer, name, one.message))

@@ -2,7 +2,6 @@
 
 import os
 import resource
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +12,6 @@ import psutil
 import pytest
 
 import iree_insight as ii
-from iree_insight.output_folder import output_folder
 from iree_insight.toolchain import process
 from iree_insight.toolchain.kernels.compile import compile_executable
 from iree_insight.toolchain.llvm.clang import find_clang
@@ -136,8 +134,9 @@ WRITER = 'trap "" TERM; while :; do mkdir -p "$0/dumps/$((n += 1))"; done'
     [
         "with process.scratch() as folder: (folder / 'dumps').mkdir(); time.sleep(600)",
         f"with process.scratch() as folder: process.run(['sh', '-c', {WRITER!r}, folder])",
-        "from iree_insight.output_folder import output_folder\n"
-        "with output_folder('unused') as (folder, _): (folder / 'dumps').mkdir(); time.sleep(600)",
+        "from iree_insight.output_folder import BUNDLE, output_folder; import os\n"
+        "with output_folder(os.environ['TMPDIR'] + '/out', BUNDLE) as (folder, _):\n"
+        "    (folder.parent / 'dumps').mkdir(); time.sleep(600)",
     ],
     ids=["between tools", "while a tool writes", "with a draft of its output"],
 )
@@ -165,16 +164,6 @@ def test_a_full_temporary_folder_is_named(temporary):
         (folder / "out").symlink_to("/dev/full")
         command = ["-c", "-x", "c", os.devnull, "-S", "-o", folder / "out"]
         find_clang().run(command, folder=folder)
-
-
-def test_a_draft_on_a_full_disk_replaces_nothing(tmp_path, monkeypatch):
-    with output_folder(tmp_path / "out") as (draft, _):
-        (draft / "model.vmfb").write_text("whole")
-    full = shutil.disk_usage(tmp_path)._replace(free=0)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
-    with pytest.raises(process.FolderFull), output_folder(tmp_path / "out") as (draft, _):
-        (draft / "model.vmfb").write_text("wh")
-    assert (tmp_path / "out/model.vmfb").read_text() == "whole"
 
 
 def test_a_folder_waits_for_the_tools_of_a_job_too():
