@@ -20,8 +20,9 @@ import onnxruntime
 
 import iree_insight as ii
 from benchmarks.shared import PIN, minilm, report
-from iree_insight.experiment.run import prepared
-from iree_insight.toolchain import runtime
+from iree_insight.experiment.runner import Module, Run, open_runner
+from iree_insight.experiment.workload import Workload
+from iree_insight.model.module import build_module
 from iree_insight.toolchain.programs import iree_program
 from iree_insight.tuning.folder import COMMAND, MODULE
 
@@ -73,20 +74,25 @@ def compare(tuning: ii.Tuning, path: Path, folder: Path) -> dict[str, list[float
         one.name: np.ones(one.shape, "f" if "float" in one.type else "i8")
         for one in session.get_inputs()
     }
-    invocation, values = tuning.baseline._invocation, [*feed.values()]
-    with (
-        prepared(invocation, inputs=values) as default,
-        prepared(invocation, inputs=values, module=folder / MODULE) as tuned,
-    ):
+    workload = Workload.of(tuning.baseline._invocation, [*feed.values()])
+    call = workload.call(workload.inputs(), folder)
+    build_module(workload.invocation.model, folder / "default.vmfb")
+    with open_runner(cores=1) as runner:
+        devices = runner.devices_for(workload.invocation, None)
+
+        def iree(name: str) -> float:
+            [times] = runner.time([Run(Module(folder / name, devices), call)], 0.3, rounds=1)
+            return times.seconds
+
         sides = {
-            "tuned": lambda: runtime.wall_times(tuned.call, WARM_UPS + CALLS),
-            "IREE's default": lambda: runtime.wall_times(default.call, WARM_UPS + CALLS),
-            "ONNX Runtime": lambda: session_times(session, feed),
+            "tuned": lambda: iree(MODULE),
+            "IREE's default": lambda: iree("default.vmfb"),
+            "ONNX Runtime": lambda: statistics.median(session_times(session, feed)[WARM_UPS:]),
         }
         found: dict[str, list[float]] = {name: [] for name in sides}
         for _ in range(ROUNDS):
             for name, times in sides.items():
-                found[name].append(1e3 * statistics.median(times()[WARM_UPS:]))
+                found[name].append(1e3 * times())
     return found
 
 
@@ -102,7 +108,7 @@ def main() -> None:
             os.environ["IREE_INSIGHT_CACHE"] = str(folder / "cache")  # So no search is resumed.
             path = minilm(quantized=name == "quantized") if pin else Path(name)
             path = resnet50(folder) if name == "resnet50" else path
-            tuning = ii.tune(path, pin=pin, budget_s=options.budget or budget_s)
+            tuning = ii.tune(path, pin=pin, budget_s=options.budget or budget_s, cores=1)
             print(tuning, tuning.steps.to_string(), sep="\n")
             times = compare(tuning, path, folder / "tuned")
         print({side: round(statistics.median(each), 2) for side, each in times.items()})

@@ -6,6 +6,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
+def one_line(text: str) -> str:
+    """Like `printable`, with line breaks spelt out too, so that a name cannot start a line."""
+    return printable(text).replace("\n", r"\n")
+
+
 class InsightError(Exception):
     """Base of every error that iree-insight raises.
 

@@ -1,5 +1,6 @@
 """`analyze`, and the `Analysis` that it returns."""
 
+import contextlib
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -46,6 +47,7 @@ from iree_insight.toolchain.request import make_request
 from iree_insight.units import format_bytes, parse_bytes
 
 if TYPE_CHECKING:
+    from iree_insight.experiment.workload import Inputs
     from iree_insight.program.storage import Stored
     from iree_insight.ui.core.handler import Handler
     from iree_insight.ui.model.state import State
@@ -201,17 +203,28 @@ class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, Timi
 
         return findings(self._invocation)
 
-    def trials(self, measure: bool | None = None) -> pd.DataFrame:
+    def trials(
+        self,
+        measure: bool | None = None,
+        *,
+        inputs: "Inputs | None" = None,
+        cores: int | None = None,
+        on: str | None = None,
+    ) -> pd.DataFrame:
         """Try each finding's candidates: compile each to the end, check its outputs, and time it.
 
         The results rewrite `findings`, and are saved and exported with the analysis.
 
         Args:
-            measure: Whether to run the modules. By default they run if this machine can run them.
+            measure: Whether to run the modules. By default they run if the machine can run them.
+            inputs: As for `measure`. The outputs are checked on them.
+            cores: As for `measure`.
+            on: As for `measure`.
 
         Returns:
             A row for each finding and candidate, with its `verdict`: "helps", "trade-off",
-            "no effect", "worse" or "fails". `time_ratio` is the new time over the old.
+            "no effect", "worse" or "fails". `time_ratio` is the new time over the old, and
+            lies from `time_ratio_low` to `time_ratio_high` with 99% confidence.
 
         Raises:
             InsightError: `measure` is True and the call cannot run here, or the source is gone.
@@ -220,16 +233,22 @@ class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, Timi
             a = ii.analyze(demo.source()).at(dims={"sequence_length": 16})
             a.trials(measure=False)[["rule", "flags", "verdict", "effects"]]
         """
+        from iree_insight.experiment.runner import open_runner
+        from iree_insight.experiment.workload import Workload
         from iree_insight.findings import ranked
         from iree_insight.findings.trials import trial_frame, try_findings
 
         if not isinstance(measure, bool | None):
             raise InsightError(f"measure must be True, False or None, not {measure!r:.80}.")
-        with progress.shown(self._invocation.model.title):
-            try_findings(self._invocation, measure)
+        invocation = self._invocation
+        if inputs is not None:
+            invocation = Workload.of(invocation, inputs).invocation
+        running = contextlib.nullcontext() if measure is False else open_runner(on, cores)
+        with progress.shown(invocation.model.title), running as runner:
+            try_findings(invocation, runner, inputs=inputs, must_time=bool(measure or on))
         if self._widget is not None:
             self._widget._handler.handle({"edit": "open"})
-        return trial_frame(ranked(self._invocation))
+        return trial_frame(ranked(invocation))
 
     @property
     def constants(self) -> pd.DataFrame:

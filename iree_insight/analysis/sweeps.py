@@ -13,13 +13,15 @@ from iree_insight.analysis.model import Analysis
 from iree_insight.analysis.result import Result
 from iree_insight.device.choose import DeviceLike
 from iree_insight.errors import InsightError
-from iree_insight.experiment.inputs import Inputs
+from iree_insight.experiment.drivers import for_machine
+from iree_insight.experiment.runner import open_runner
+from iree_insight.experiment.workload import Inputs
 from iree_insight.files import PathLike
 from iree_insight.model.input_files import input_files
 from iree_insight.model.recipe import Recipe
 from iree_insight.sweeps.grid import Grid, PointSpec
 from iree_insight.sweeps.points import Saved, SweepResult, pack, unpack
-from iree_insight.sweeps.run import RunInputs, run
+from iree_insight.sweeps.run import run
 from iree_insight.toolchain.archives import Parameters
 from iree_insight.toolchain.flags import split_flags
 from iree_insight.toolchain.request import make_request
@@ -49,6 +51,8 @@ def sweep(
     parameters: Parameters | None = None,
     compiler: PathLike | None = None,
     executor: Executor | None = None,
+    cores: int | None = None,
+    on: str | None = None,
 ) -> "Sweep":
     """Analyse a model at every point of a grid of flags, device properties and shapes.
 
@@ -65,12 +69,14 @@ def sweep(
         flags: As for `analyze`.
         function: As for `Analysis.at`.
         dims: As for `Analysis.at`.
-        measure: Also run each point on this machine.
+        measure: Also run each point. Giving `cores` or `on` asks for that too.
         inputs: As for `Analysis.measure`.
         parameters: As for `analyze`.
         compiler: As for `analyze`.
         executor: Runs the compiles, as Dask's `client.get_executor()` does. By default they run in
             local processes.
+        cores: As for `Analysis.measure`.
+        on: As for `Analysis.measure`. With no device and no target flag, its CPU is the target.
 
     Returns:
         The sweep. A point that fails is a row with its `error`.
@@ -81,23 +87,30 @@ def sweep(
     """
     check_executor_and_dims(executor, dims)
     recipe = Recipe(make_request(source, pin), split_flags(flags)).with_compiler(compiler)
-    base = PointSpec(recipe.with_device(device).with_parameters(parameters), dims or {})
-    measuring = RunInputs(inputs) if measure else None
-    with progress.shown(base.recipe.source.name):
-        swept = Sweep(run(base, grid, function=function, measuring=measuring, executor=executor))
+    recipe = recipe.with_device(device).with_parameters(parameters)
+    measure = measure or (cores, on) != (None, None)
+    with progress.shown(recipe.source.name), open_runner(on, cores) as runner:
+        base = PointSpec(for_machine(recipe, runner.machine), dims or {})
+        measuring = runner if measure else None
+        found = run(
+            base, grid, function=function, runner=measuring, inputs=inputs, executor=executor
+        )
+    swept = Sweep(found)
     swept._made_by = script.call(
         "ii.sweep",
-        script.source_of(base.recipe.source),
+        script.source_of(recipe.source),
         grid=grid,
         pin=pin,
         device=device,
-        flags=base.recipe.flags or None,
+        flags=recipe.flags or None,
         function=function,
         dims=dims,
         measure=measure or None,
         inputs=inputs,
         parameters=parameters,
         compiler=script.compiler_of(recipe.source),
+        cores=cores,
+        on=on,
     )
     return swept
 

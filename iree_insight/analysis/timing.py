@@ -1,8 +1,7 @@
 """The methods of an analysis that are about time, and the calibration that they rest on."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -18,6 +17,7 @@ from iree_insight.model.measurement import Measurement
 from iree_insight.toolchain.archives import Parameters
 
 if TYPE_CHECKING:
+    from iree_insight.experiment.workload import Inputs
     from iree_insight.ui.core.widget import Dashboard
 
 
@@ -122,49 +122,62 @@ class TimingMethods:
 
     def measure(
         self,
-        inputs: Sequence[Any] | Mapping[str, Any] | None = None,
+        inputs: "Inputs | None" = None,
         *,
         parameters: Parameters | None = None,
         device: DeviceLike | None = None,
         repeats: int = 10,
         profile: PathLike | None = None,
+        cores: int | None = None,
+        on: str | None = None,
     ) -> pd.DataFrame:
-        """Finish the compile, run it on this machine's CPU, and time each command of the call.
+        """Finish the compile, run it on a CPU or a GPU, and time each command of the call.
 
         Args:
-            inputs: Arrays and numbers, by position or by name. Those left out are made up.
+            inputs: Arrays and numbers, by position or by name, or an `.npz` of them. Those left
+                out are made up.
             parameters: Weight files, in place of those given to `analyze`. A scope that has none
                 gets stand-ins.
-            device: Gives the number of cores and the flags of code generation. By default one core
-                is used.
+            device: Gives the number of cores and the flags of code generation.
             repeats: The number of calls that are timed, after a warm-up.
             profile: An `.ireeprof` of this call, as a `bundle` records on another machine. It is
                 read, and nothing runs here. `device` is then the machine that recorded it.
+            cores: The CPU cores to run on. By default they are the device's `NUM_CORES`, and with
+                no device, all that IREE's runtime would use.
+            on: Another machine to run on, as `"ssh://[user@]host[:port]"`. It needs only the
+                tools of IREE's runtime.
 
         Returns:
             A row for each command. `measured_s` is the median, and `spread_s` the distance between
             the quartiles. Both cover all of the command's executions in a call.
 
         Raises:
-            InsightError: This machine cannot run the target, a dimension is unbound, or the
+            InsightError: The machine cannot run the target, a dimension is unbound, or the
                 profile is of another module or other shapes.
 
         Example:
             a = ii.analyze(demo.source()).at(dims={"sequence_length": 64})
             a.measure(repeats=3).nlargest(5, "measured_s")
         """
-        from iree_insight.experiment.profile import measurement_of
-        from iree_insight.experiment.run import bound_to_inputs, measure
+        from iree_insight.experiment.measure import measure
+        from iree_insight.experiment.recorded_profile import measurement_of
+        from iree_insight.experiment.runner import open_runner
+        from iree_insight.experiment.workload import Workload
 
+        if profile is not None and (cores, on) != (None, None):
+            raise InsightError("A profile was recorded already, so cores and on cannot change it.")
         chosen = self._invocation.model.recipe.device if device is None else choose(device)
         with progress.shown(self._invocation.model.title):
-            invocation = bound_to_inputs(self._invocation, inputs)
             if profile is None:
-                measurement = measure(
-                    invocation, chosen, inputs=inputs, parameters=parameters, repeats=repeats
-                )
+                with open_runner(on, cores) as runner:
+                    runner.devices_for(self._invocation, chosen)
+                    workload = Workload.of(self._invocation, inputs, parameters)
+                    measurement = measure(runner, workload, chosen, repeats)
             else:
-                measurement = measurement_of(invocation, profile, device_for(invocation, device))
+                workload = Workload.of(self._invocation, inputs)
+                recorder = device_for(self._invocation, device)
+                measurement = measurement_of(workload.invocation, profile, recorder)
+        invocation = workload.invocation
         invocation.model.measurements.add(measurement)
         self._measured = measurement
         if self._widget is not None:

@@ -15,10 +15,11 @@ from iree_insight.analysis.result import Result
 from iree_insight.analysis.sweeps import check_executor_and_dims
 from iree_insight.device.choose import DeviceLike
 from iree_insight.errors import InsightError
-from iree_insight.experiment.inputs import Inputs
-from iree_insight.experiment.run import bound_to_inputs, require_runnable
+from iree_insight.experiment.drivers import for_machine
+from iree_insight.experiment.runner import open_runner
+from iree_insight.experiment.workload import Inputs
 from iree_insight.files import PathLike
-from iree_insight.interpret.process_memory import required
+from iree_insight.input_guard import guarding
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.input_files import input_files
 from iree_insight.model.invocation import Invocation
@@ -29,14 +30,12 @@ from iree_insight.toolchain import process
 from iree_insight.toolchain.archives import Parameters
 from iree_insight.toolchain.flags import split_flags
 from iree_insight.toolchain.request import make_request
-from iree_insight.tuning import record
-from iree_insight.tuning.bench import Bench
-from iree_insight.tuning.clock import Clock
+from iree_insight.tuning import report
+from iree_insight.tuning.budget import Budget
 from iree_insight.tuning.folder import write_files
-from iree_insight.tuning.record import Tuned
+from iree_insight.tuning.report import Tuned
 from iree_insight.tuning.search import Search
-from iree_insight.tuning.unmeasured import tune_unmeasured
-from iree_insight.units import format_exact_bytes, parse_bytes, plural
+from iree_insight.units import parse_bytes, plural
 
 if TYPE_CHECKING:
     from iree_insight.program.storage import Stored
@@ -57,8 +56,10 @@ def tune(
     inputs: Inputs | None = None,
     parameters: Parameters | None = None,
     compiler: PathLike | None = None,
+    cores: int | None = None,
+    on: str | None = None,
 ) -> "Tuning":
-    """Search for the flags, layouts and tile sizes that make a model fastest on this machine.
+    """Search for the flags, layouts and tile sizes that make a model fastest on a machine.
 
     An interrupt returns the best so far. Compiles and timings are cached, so a second run resumes.
 
@@ -67,20 +68,23 @@ def tune(
         pin: As for `analyze`.
         dims: As for `Analysis.at`. The model is tuned for these sizes, and still takes any.
         function: As for `Analysis.at`.
-        device: As for `analyze`. A CPU's `NUM_CORES` are used, and with no device, one core.
+        device: As for `analyze`.
         flags: As for `analyze`. They are the baseline, and the tuner does not change them.
         budget_s: The seconds to spend. The untuned model is compiled and timed however few.
         max_bytes: The most `required_bytes` allowed, as a number or as text such as `"200MiB"`.
-        executor: Compiles the candidates, as for `sweep`. They are timed on this machine.
+        executor: Compiles the candidates, as for `sweep`. It does not time them.
         inputs: As for `Analysis.measure`. The outputs are checked on them.
         parameters: As for `analyze`.
         compiler: As for `analyze`.
+        cores: As for `Analysis.measure`.
+        on: As for `Analysis.measure`. With no device and no target flag, its CPU is the target.
 
     Returns:
         The tuning. For a target that this machine cannot run, its times are NA.
 
     Raises:
-        InsightError: The model does not compile or run, or nothing fits in `max_bytes`.
+        InsightError: The model does not compile or run, its outputs are NaN or do not vary, or
+            nothing fits in `max_bytes`.
 
     Example:
         t = ii.tune(demo.source(), dims={"sequence_length": 128}, budget_s=60)
@@ -98,17 +102,16 @@ def tune(
         .with_device(device)
     )
     recipe = recipe.with_parameters(parameters)
-    clock = Clock(budget_s)
-    with progress.shown(recipe.source.name), clock.shown(), process.scratch() as folder:
-        invocation = Invocation.of(CompiledModel.compile(recipe)).at(function=function, dims=dims)
-        try:
-            require_runnable(invocation)
-        except InsightError as reason:
-            _require_fit(invocation, limit)
-            tuned = tune_unmeasured(invocation, clock, str(reason).rpartition(" estimate()")[0])
-        else:
-            bench = Bench(bound_to_inputs(invocation, inputs), folder, inputs, executor, clock.pace)
-            tuned = Search(bench, clock, limit, executor).run(folder)
+    budget = Budget(budget_s)
+    with (
+        progress.shown(recipe.source.name),
+        budget.shown(),
+        process.scratch() as folder,
+        open_runner(on, cores) as runner,
+    ):
+        model = CompiledModel.compile(for_machine(recipe, runner.machine))
+        invocation = Invocation.of(model).at(function=function, dims=dims)
+        tuned = Search(invocation, budget, limit, executor, folder).run(runner, inputs)
     tuning = Tuning(tuned)
     tuning._made_by = script.call(
         "ii.tune",
@@ -123,6 +126,8 @@ def tune(
         inputs=inputs,
         parameters=parameters,
         compiler=script.compiler_of(recipe.source),
+        cores=cores,
+        on=on,
     )
     return tuning
 
@@ -130,14 +135,6 @@ def tune(
 def _is_positive(value: object) -> bool:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     return is_number and 0 < float(value) < math.inf  # type: ignore[arg-type]
-
-
-def _require_fit(invocation: Invocation, limit: int | None) -> None:
-    if limit is not None and (needed := required(invocation.execution).least) > limit:
-        raise InsightError(
-            f"The model needs {format_exact_bytes(needed)}, and other tiles would not make it "
-            f"fit in {format_exact_bytes(int(limit))}."
-        )
 
 
 class Tuning(Result):
@@ -154,12 +151,12 @@ class Tuning(Result):
     @property
     def steps(self) -> pd.DataFrame:
         """A row for each change that was kept, with a call's time and speed-up once it is made."""
-        return record.step_frame(self._tuned.report)
+        return report.step_frame(self._tuned.report)
 
     @property
     def candidates(self) -> pd.DataFrame:
         """A row for each change that was tried, with its outcome, and its error if it failed."""
-        return record.candidate_frame(self._tuned.report)
+        return report.candidate_frame(self._tuned.report)
 
     @property
     def speedup(self) -> float | None:
@@ -197,17 +194,21 @@ class Tuning(Result):
             t = ii.tune(demo.source(), dims={"sequence_length": 128}, budget_s=60)
             t.write("tuned")
         """
+        best = self._tuned.best
         with (
-            progress.shown(self._tuned.best.model.title),
+            progress.shown(best.model.title),
+            guarding(self._inputs()),
             output_folder(folder, TUNED) as (draft, target),
         ):
-            write_files(self._tuned.best, draft)
-            if not self._tuned.best.model.recipe.archives:
-                write_own_archive(self._tuned.best.model, draft)
+            write_files(best, self._tuned.cpu_flags, draft)
+            if not best.model.recipe.archives:
+                write_own_archive(best.model, draft)
         return target
 
     def __repr__(self) -> str:
         gain = "not measured" if self.speedup is None else f"{self.speedup:.2f}×"
+        if self._tuned.report.is_within_noise:
+            gain = "within the noise"
         steps = plural(len(self._tuned.report.steps), "step")
         return f"<Tuning of {self._tuned.best.model.title}: {steps}, {gain}>"
 
@@ -219,14 +220,14 @@ class Tuning(Result):
     def _inputs(self) -> list[Path]:
         return input_files(self._tuned.baseline.model)
 
-    def _body(self) -> record.Saved:
-        return record.pack(self._tuned)
+    def _body(self) -> report.Saved:
+        return report.pack(self._tuned)
 
     def _given_its_compiler(self, compiler: PathLike) -> "Tuning":
         tuned = self._tuned
         baseline, best = (one.given_its_compiler(compiler) for one in (tuned.baseline, tuned.best))
-        return Tuning(record.Tuned(baseline, best, tuned.report))
+        return Tuning(report.Tuned(baseline, best, tuned.report))
 
     @classmethod
     def _restore(cls, stored: "Stored") -> "Tuning":
-        return cls(record.unpack(stored.decode(record.Saved), stored.path))
+        return cls(report.unpack(stored.decode(report.Saved), stored.path))

@@ -61,9 +61,9 @@ def command(
         settings["device"] = choose(device, device_id)
     if source.suffix.lower() != ".insight":
         result = matrix_remarks(source, flags=compiler_flags(flags), clang=clang, **settings)
-    elif flags or clang:
-        raise InsightError(f"{source} is compiled already, so flags and --clang cannot change it.")
-    elif isinstance(saved := load(source), MatrixAnalysis):
+    elif clang:
+        raise InsightError(f"{source} is compiled already, so --clang cannot change it.")
+    elif isinstance(saved := load(source, flags=compiler_flags(flags)), MatrixAnalysis):
         result = saved.at(**settings)
     else:
         raise InsightError(f"{source} is not a saved matrix analysis.")

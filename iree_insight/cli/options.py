@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import click
 
@@ -19,7 +19,8 @@ from iree_insight.analysis.options import (
 from iree_insight.errors import InsightError
 from iree_insight.files import as_path, real_path
 from iree_insight.input_guard import note_input, require_not_input
-from iree_insight.toolchain.flags import expanded, named_files
+from iree_insight.toolchain.flag_paths import named_files
+from iree_insight.toolchain.flags import expanded
 
 FILE = click.Path(path_type=Path, readable=False)
 
@@ -30,6 +31,11 @@ SAVE = click.option("--save", type=FILE, metavar="FILE", help="Also write a .ins
 FORMAT = click.option("--format", type=click.Choice(["table", "csv", "json"]), default="table")
 _PIN = click.option(
     "--pin", multiple=True, metavar="NAME=N", help="Fix a dimension before the compile."
+)
+_RUN_OPTIONS = (
+    click.option("--inputs", type=FILE, metavar="FILE.npz", help="By default they are made up."),
+    click.option("--cores", type=int, metavar="N", help="The CPU cores to run on; all by default."),
+    click.option("--on", metavar="URL", help="Run on another machine: ssh://[user@]host[:port]."),
 )
 _DECORATORS = (_PIN, AT, FUNCTION, DEVICE, DEVICE_ID, COMPILER, PARAMETERS, FLAGS)
 
@@ -54,6 +60,25 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
         command(options=options, **rest)
 
     for decorator in reversed(_DECORATORS):
+        decorator(with_options)
+    return with_options
+
+
+class RunOptions(TypedDict):
+    inputs: Path | None
+    cores: int | None
+    on: str | None
+
+
+def run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of a command that runs a model, which it takes as `running`."""
+
+    @functools.wraps(command)
+    def with_options(inputs: Path | None, cores: int | None, on: str | None, **rest: Any) -> None:
+        note_input(*filter(None, [inputs]))
+        command(running=RunOptions(inputs=inputs, cores=cores, on=on), **rest)
+
+    for decorator in reversed(_RUN_OPTIONS):
         decorator(with_options)
     return with_options
 

@@ -87,10 +87,10 @@ def _print_findings(invocation: Invocation) -> None:
         out.print("\nFindings", style="bold")
     for number, row in enumerate(rows, 1):
         out.print(plain(f"{number}. {row.message}"))
-        for candidate, _, verdict, _ in row.advice.tried:
-            line = f"   {verdict.name}: {candidate.change.label}. {verdict.effects}"
+        for _, trial, verdict, _ in row.advice.tried:
+            line = f"   {verdict.name}: {trial.candidate.label}. {verdict.effects}"
             out.print(plain(line), soft_wrap=True)
-        for flags in filter(None, (one.change.flags for one in row.advice.untried)):
+        for flags in filter(None, (one.candidate.flags for one in row.advice.untried)):
             out.print(plain(f"   Candidate: {shlex.join(flags)}"), soft_wrap=True)
     if any(row.advice.untried for row in rows):
         out.print("Add --trials to try the candidates.", style="dim")

@@ -1,11 +1,19 @@
 """`iree-insight stats`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from iree_insight.cli.options import FILE, FORMAT, SAVE, check_outputs, input_options
+from iree_insight.cli.options import (
+    FILE,
+    FORMAT,
+    SAVE,
+    RunOptions,
+    check_outputs,
+    input_options,
+    run_options,
+)
 
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
@@ -33,6 +41,7 @@ _FRAMES = (
     "--profile", type=FILE, metavar="FILE", help="Read the times from this .ireeprof of the call."
 )
 @SAVE
+@run_options
 @input_options
 def command(
     source: Path,
@@ -43,28 +52,33 @@ def command(
     trials: bool,
     profile: Path | None,
     save: Path | None,
+    running: RunOptions,
     options: "Options",
 ) -> None:
     """Print a model's figures, or one of its frames."""
     import pandas as pd
 
+    from iree_insight.analysis.model import Analysis
     from iree_insight.analysis.opening import open_model
     from iree_insight.cli.output import print_data, print_frame
     from iree_insight.cli.overview import print_overview
+    from iree_insight.experiment.workload import Workload
     from iree_insight.frames.stock import text
 
     if stock and (frame or format != "table"):
         raise click.UsageError("--stock prints IREE's own text: leave out --frame and --format.")
     check_outputs([source, *filter(None, [profile])], save)
     analysis = open_model(source, options)
-    if profile:
-        analysis.measure(profile=profile)
+    if running["inputs"]:
+        analysis = Analysis(Workload.of(analysis._invocation, running["inputs"]).invocation)
+    tries, measures = trials or frame == "trials", profile or frame == "measure"
+    if measures or (not tries and any(one is not None for one in running.values())):
+        analysis.measure(profile=profile, **running)
         frame = "measurement" if frame == "measure" else frame
     if codegen:
         analysis.codegen()
-    if trials:
-        analysis.trials()
-    data = getattr(analysis, frame or "summary")
+    tried = analysis.trials(**running) if tries else None
+    data: Any = tried if frame == "trials" else getattr(analysis, frame or "summary")
     if codegen and frame == "estimate":
         data = analysis.estimate(codegen=True)
     data = data() if callable(data) else data

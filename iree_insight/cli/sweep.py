@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from iree_insight.cli.options import FILE, FORMAT, SAVE, check_outputs, input_options
+from iree_insight.cli.options import (
+    FILE,
+    FORMAT,
+    SAVE,
+    RunOptions,
+    check_outputs,
+    input_options,
+    run_options,
+)
 from iree_insight.errors import InsightError
 
 if TYPE_CHECKING:
@@ -25,10 +33,11 @@ if TYPE_CHECKING:
     help="The values of a dimension, a device property or a flag.",
 )
 @click.option("--try", "tries", multiple=True, metavar="FLAGS", help="A set of flags to try.")
-@click.option("--measure", is_flag=True, help="Also run each point on this machine.")
+@click.option("--measure", is_flag=True, help="Also run each point, and time it.")
 @FORMAT
 @click.option("-o", "--output", type=FILE, metavar="FILE", help="Also write an HTML report.")
 @SAVE
+@run_options
 @input_options
 def command(
     source: Path,
@@ -38,6 +47,7 @@ def command(
     format: str,
     output: Path | None,
     save: Path | None,
+    running: RunOptions,
     options: "Options",
 ) -> None:
     """Compare flags, device properties and shapes. With no grid, try flags that suit the target."""
@@ -59,6 +69,7 @@ def command(
         measure=measure,
         parameters=options.parameters,
         compiler=options.compiler,
+        **running,
     )
     if format == "table":
         _print(result._swept)
@@ -98,7 +109,7 @@ def _print(swept: "SweepResult") -> None:
     for index, point in enumerate(swept.points):
         outcome, size = point.outcome, required_bytes(point)
         count = point.invocation and amounts(point.invocation.execution)["dispatches"].value
-        seconds, gain = swept.seconds(point), swept.speedup(point)
+        seconds = swept.seconds(point)
         marks = {
             "failed": outcome.error,
             "outputs differ": outcome.outputs_differ,
@@ -111,7 +122,7 @@ def _print(swept: "SweepResult") -> None:
             "–" if count is None else f"{count:,}",
             "–" if size is None else format_bytes(size),
             "–" if seconds is None else format_seconds(seconds) + spread,
-            "–" if gain is None else f"{gain:.2f}×",
+            swept.speedup_text(index) or "–",
             next((mark for mark, holds in marks.items() if holds), ""),
         )
     out = console(wrap=False)

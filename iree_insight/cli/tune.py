@@ -1,16 +1,28 @@
 """`iree-insight tune`."""
 
+import contextlib
+import tempfile
+import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from iree_insight.cli.options import FILE, FORMAT, SAVE, check_outputs, input_options
-from iree_insight.errors import printable
+from iree_insight.cli.options import (
+    FILE,
+    FORMAT,
+    SAVE,
+    RunOptions,
+    check_outputs,
+    input_options,
+    run_options,
+)
+from iree_insight.errors import InsightError, printable
 
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
-    from iree_insight.tuning.record import Report
+    from iree_insight.analysis.tuning import Tuning
+    from iree_insight.tuning.report import Report
 
 
 @click.command("tune")
@@ -30,6 +42,7 @@ if TYPE_CHECKING:
 @click.option("--report", type=FILE, metavar="FILE", help="Also write an HTML report.")
 @FORMAT
 @SAVE
+@run_options
 @input_options
 def command(
     source: Path,
@@ -39,6 +52,7 @@ def command(
     report: Path | None,
     format: str,
     save: Path | None,
+    running: RunOptions,
     options: "Options",
 ) -> None:
     """Make a model faster, and write the files from which iree-compile builds it."""
@@ -46,10 +60,10 @@ def command(
     from iree_insight.cli.output import print_frame
     from iree_insight.output_folder import TUNED, require_writable
     from iree_insight.toolchain.flag_file import FLAGS_FILE
-    from iree_insight.tuning.folder import SOURCE
+    from iree_insight.tuning.folder import GUARD, SOURCE
 
     check_outputs([source], report, save)
-    require_writable(output, TUNED, [SOURCE, FLAGS_FILE])
+    require_writable(output, TUNED, [SOURCE, FLAGS_FILE, GUARD])
     result = tune(
         source,
         pin=options.pin,
@@ -61,18 +75,44 @@ def command(
         max_bytes=max_bytes,
         parameters=options.parameters,
         compiler=options.compiler,
+        **running,
     )
-    if save:
-        result.save(save)
-    if report:
-        result.to_html(report)
-    result.write(output)
+    _write(result, output, save, report)
     if format == "table":
         _print(result._tuned.report, output)
         return
     print_frame(result.steps, format)
     for note in result._tuned.report.notes:
         click.echo(printable(note), err=True)
+
+
+def _write(result: "Tuning", folder: Path, save: Path | None, report: Path | None) -> None:
+    """Each output is tried. If any fails, the result is kept where it can be."""
+    outputs = (result.save, save), (result.to_html, report), (result.write, folder)
+    errors = {}
+    for write, path in outputs:
+        try:
+            if path:
+                write(path)
+        except InsightError as error:
+            errors[path] = str(error)
+    if errors:
+        kept = save if save and save not in errors else _rescued(result)
+        advice = f"The tuning is kept. Write it with ii.load({str(kept)!r}).write(FOLDER)."
+        if kept is None:
+            _print(result._tuned.report, folder)
+            advice = "The tuning cannot be saved anywhere. A second run resumes it from the cache."
+        raise InsightError("\n".join([*errors.values(), advice]))
+
+
+def _rescued(result: "Tuning") -> Path | None:
+    from iree_insight.toolchain import cache
+
+    name = f"tuning-{uuid.uuid4().hex[:8]}.insight"
+    for folder in (Path(tempfile.gettempdir()), cache.folder(), Path()):
+        with contextlib.suppress(InsightError):
+            return result.save(folder.absolute() / name)
+    return None
 
 
 def _print(report: "Report", folder: Path) -> None:
@@ -83,17 +123,18 @@ def _print(report: "Report", folder: Path) -> None:
     out = console(wrap=False)
     shown = table("Kernel", "Change", "A call", "Speedup", right=("A call", "Speedup"))
     for step in report.steps:
-        gain = report.speedup_at(step.measured_s)
+        speedup = report.speedup_at(step.measured_s)
         shown.add_row(
             plain(step.symbol or "whole model"),
             plain(step.change),
             "–" if step.measured_s is None else format_seconds(step.measured_s),
-            "–" if gain is None else f"{gain:.2f}×",
+            "–" if speedup is None or report.is_within_noise else f"{speedup:.2f}×",
         )
     out.print(shown if report.steps else "Nothing that was tried is better than the untuned model.")
     if report.steps and report.before_s and report.after_s:
         times = f"{format_seconds(report.before_s)} → {format_seconds(report.after_s)}"
-        out.print(plain(f"\nA call: {times}, {report.speedup:.2f}× as fast."))
+        gain = "within the noise" if report.is_within_noise else f"{report.speedup:.2f}× as fast"
+        out.print(plain(f"\nA call on {report.setting}: {times}, {gain}."))
     for note in report.notes:
         out.print(plain(note), soft_wrap=True)
     out.print(

@@ -8,15 +8,16 @@ from iree_insight.cost.calibrate import ROUNDS, fitted, probe_calls
 from iree_insight.device.choose import choose
 from iree_insight.device.description import DeviceDesc
 from iree_insight.errors import InsightError
-from iree_insight.experiment import inputs, run
 from iree_insight.experiment.bundle_text import run_flags
-from iree_insight.experiment.profile import measurement_of
+from iree_insight.experiment.profiler import profiling_flag
+from iree_insight.experiment.recorded_profile import measurement_of
+from iree_insight.experiment.runner import WARM_UPS, Argument, Call, timing_flags
+from iree_insight.experiment.workload import Workload
 from iree_insight.files import PathLike, as_path
 from iree_insight.model.invocation import Invocation
 from iree_insight.output_folder import PROBES, output_folder
 from iree_insight.toolchain import process
 from iree_insight.toolchain.flag_file import write_lines
-from iree_insight.toolchain.runtime import PROFILING_MODE
 
 DEVICE_FILE, SCRIPT = "device.json", "run.sh"
 _REPEATS = 5
@@ -31,9 +32,9 @@ cd "$(dirname "$0")"
 for round in $(seq "${{ROUNDS:-{ROUNDS}}}"); do
   for flags in *.flags; do
     echo "Round $round: ${{flags%.flags}}"
-    ${{BENCHMARK:-iree-benchmark-module}} --flagfile="$flags" --device_allocator=caching \\
-      --benchmark_min_time=1x --benchmark_repetitions={run.WARM_UPS + _REPEATS} \\
-      {PROFILING_MODE} \\
+    ${{BENCHMARK:-iree-benchmark-module}} --flagfile="$flags" \\
+      {" ".join(timing_flags(WARM_UPS + _REPEATS))} \\
+      {profiling_flag(on_cpu=True)} \\
       --device_profiling_output="${{flags%.flags}}.$round.ireeprof" >/dev/null
   done
 done
@@ -49,8 +50,7 @@ def write_probes(device: DeviceDesc, folder: PathLike) -> Path:
         for module, name in names.items():
             shutil.copyfile(module, draft / name)
         for case, built in calls:
-            given = _inputs(case, _name(case), draft)
-            flags = run_flags(case, case.function or "", given, names[built.module])
+            flags = run_flags(case, _call(case, draft), names[built.module])
             write_lines(draft / f"{_name(case)}.flags", flags)
         device.write(draft / DEVICE_FILE)
         (draft / SCRIPT).write_text(_SCRIPT_TEXT, "utf-8", newline="\n")
@@ -84,17 +84,17 @@ def _name(case: Invocation) -> str:
     return "-".join(map(str, (case.function, *case.dims.values())))
 
 
-def _inputs(case: Invocation, name: str, folder: Path) -> list[str]:
+def _call(case: Invocation, folder: Path) -> Call:
     """A large input is one repeated value, which takes no room in the folder."""
-    entry, flags = case.execution.entry, []
-    assert entry is not None
+
+    def kept(text: str, file: Path | None) -> Argument:
+        if file is None:
+            return Argument(text)
+        if file.stat().st_size > _LARGEST_INPUT_FILE:
+            return Argument(f"{text}=1")
+        return Argument(text, Path(shutil.move(file, folder / f"{_name(case)}.{file.name}")))
+
     with process.scratch() as scratch:
-        for flag in inputs.input_flags(case, entry, {}, scratch):
-            described, _, path = flag.partition("=@")
-            if path and (file := Path(path)).stat().st_size > _LARGEST_INPUT_FILE:
-                flag = f"{described}=1"
-            elif path:
-                shutil.move(file, folder / f"{name}.{file.name}")
-                flag = f"{described}=@{name}.{file.name}"
-            flags.append(flag)
-    return flags
+        workload = Workload.of(case)
+        function, arguments = workload.call(workload.inputs(), scratch)
+        return Call(function, [kept(*one) for one in arguments])

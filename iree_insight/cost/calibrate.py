@@ -13,7 +13,8 @@ from iree_insight.device.choose import completed
 from iree_insight.device.device import DeviceDesc, edited
 from iree_insight.device.properties import ELEMENT_TYPES
 from iree_insight.errors import InsightError
-from iree_insight.experiment import run as measure
+from iree_insight.experiment.runner import open_runner
+from iree_insight.experiment.workload import Workload
 from iree_insight.frames.commands import command_frame
 from iree_insight.model.invocation import Invocation
 
@@ -31,15 +32,15 @@ def calibrate(cores: int = 1) -> DeviceDesc:
 
 
 def time_probes(device: DeviceDesc) -> list[fit.Timed]:
-    with contextlib.ExitStack() as stack:
-        cases = stack.enter_context(probe_calls(device, None))
-        runnables = [
-            stack.enter_context(measure.prepared(case, device, module=built.module))
-            for case, built in cases
-        ]
-        timings = samples.fastest_times(runnables, ROUNDS)
-    pairs = zip(cases, timings, strict=True)
-    return [fit.Timed(case.execution, own, built.codes) for (case, built), own in pairs]
+    with probe_calls(device, None) as cases, open_runner(cores=device["NUM_CORES"]) as runner:
+        probed = [(Workload.of(case), built) for case, built in cases]
+        found = samples.fastest_times(runner, probed, device, ROUNDS)
+    timed = []
+    for (case, built), timings in zip(cases, found, strict=True):
+        if isinstance(timings, InsightError):
+            raise timings
+        timed.append(fit.Timed(case.execution, timings, built.codes))
+    return timed
 
 
 @contextlib.contextmanager

@@ -1,25 +1,31 @@
 """Small functions, compiled together and timed here: what a calibration and its judge run on."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from iree_insight.device.description import DeviceDesc
-from iree_insight.experiment import run as measure
+from iree_insight.device.flags import codegen_flags
+from iree_insight.errors import InsightError
 from iree_insight.experiment.join import seconds_by_command
+from iree_insight.experiment.runner import Module, Run, Runner, Turn
+from iree_insight.experiment.workload import Workload
 from iree_insight.model.codegen import read_grids
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Timing
 from iree_insight.model.recipe import Recipe
 from iree_insight.program.codegen import Configuration, KernelCode
-from iree_insight.toolchain import process, runtime
+from iree_insight.toolchain import process
+from iree_insight.toolchain.flags import merged
 from iree_insight.toolchain.kernels.listings import assembly_with_callees
 from iree_insight.toolchain.kernels.module import compile_listed
 from iree_insight.toolchain.request import make_request
 
-_FEWEST_CALLS, _MOST_CALLS = 3, 200
 _ROUND_S = 0.03
 
 
@@ -38,7 +44,7 @@ def built(
     """The `device` gives the flags of code generation. With no `target`, the code is for here."""
     model = CompiledModel.compile(Recipe(make_request(text), tuple(flags)).with_device(target))
     kernels = model.program.kernels
-    listed = compile_listed(text, measure.with_codegen_flags(model.request().flags, device))
+    listed = compile_listed(text, merged(codegen_flags(device), model.request().flags))
     grids = read_grids([listed.grids.get(kernel.symbol) for kernel in kernels])
     listings = assembly_with_callees(listed.assembly, [kernel.symbol for kernel in kernels])
     codes = tuple(
@@ -56,24 +62,29 @@ def built(
         yield Built(Invocation.of(model), folder / "module.vmfb", codes)
 
 
-def fastest_times(runnables: Sequence[measure.Runnable], rounds: int) -> list[tuple[Timing, ...]]:
-    """Each command's fastest call, which is the one that other work disturbed least.
+def fastest_times(
+    runner: Runner, samples: Sequence[tuple[Workload, Built]], device: DeviceDesc, rounds: int
+) -> list[tuple[Timing, ...] | InsightError]:
+    """Each command's fastest call, which is the one that other work disturbed least."""
+    with process.scratch() as folder:
+        runs = [
+            Run(
+                Module(built.module, runner.devices_for(workload.invocation, device)),
+                workload.call(workload.inputs(), Path(tempfile.mkdtemp(dir=folder))),
+            )
+            for workload, built in samples
+        ]
+        found = runner.take_turns(runs, rounds * _ROUND_S, rounds=rounds, profiled=True)
+    return [
+        turns if isinstance(turns, InsightError) else _fastest(workload, turns)
+        for (workload, _), turns in zip(samples, found, strict=True)
+    ]
 
-    A disturbance can last for seconds, so the functions take turns.
-    """
-    found: list[dict[int, float]] = [{} for _ in runnables]
-    for round in range(rounds):
-        for index, runnable in enumerate(runnables):
-            done, total = round * len(runnables) + index, rounds * len(runnables)
-            process.report_count("timing kernels", done, total)
-            found[index] = _faster(runnable, found[index])
-    return [tuple(Timing(*entry, None) for entry in one.items()) for one in found]
 
-
-def _faster(runnable: measure.Runnable, so_far: Mapping[int, float]) -> dict[int, float]:
-    wanted = _ROUND_S / sum(so_far.values()) if any(so_far.values()) else 0
-    calls = round(min(max(wanted, _FEWEST_CALLS), _MOST_CALLS))
-    events = runtime.profile(runnable.call, calls)
-    execution, in_order = runnable.invocation.execution, runnable.call.cores == 1
-    seconds = seconds_by_command(execution, events, calls, in_order=in_order)
-    return {i: float(min(*each, so_far.get(i, each[0]))) for i, each in seconds.items()}
+def _fastest(workload: Workload, turns: Sequence[Turn]) -> tuple[Timing, ...] | InsightError:
+    execution = workload.invocation.execution
+    try:
+        rounds = [seconds_by_command(execution, turn.events, turn.calls) for turn in turns]
+    except InsightError as error:
+        return error
+    return tuple(Timing(i, float(np.min([one[i] for one in rounds])), None) for i in rounds[0])

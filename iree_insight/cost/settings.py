@@ -17,8 +17,9 @@ def other_settings(invocation: Invocation, taken: Measurement, device: DeviceDes
 
     A setting that the measurement did not record is taken to agree.
     """
-    if device.type == "GPU":
-        return ["a CPU, not a GPU"]
+    on_cpu = all(target.is_cpu for target in invocation.program.targets)
+    if (device.type == "GPU") == on_cpu:
+        return ["a CPU, not a GPU" if on_cpu else "a GPU, not a CPU"]
     found = []
     for key, (then, now) in differing(invocation, taken, device).items():
         known = PROPERTIES[key]

@@ -1,1 +1,6 @@
-"""Runs a compiled module under IREE's profiler, and gives a `Measurement`."""
+"""The one way that a module is run.
+
+    Workload + Candidate ─► build ─► Runner ─► check ─► compare ─► Record
+
+A trial, a sweep's point and a tuning step differ only in the candidates that they propose.
+"""

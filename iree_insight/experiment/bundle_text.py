@@ -4,21 +4,17 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from iree_insight.errors import InsightError
+from iree_insight.errors import one_line
+from iree_insight.experiment.drivers import devices_of
+from iree_insight.experiment.profiler import profiling_flag
+from iree_insight.experiment.runner import Call, input_flags, timing_flags
 from iree_insight.model.invocation import Invocation
 
 MODULE, FLAG_FILE = "module.vmfb", "run.flags"
 RUN = f"iree-run-module --flagfile={FLAG_FILE}"
-_BENCHMARK = f"iree-benchmark-module --flagfile={FLAG_FILE} --device_allocator=caching"
+_BENCHMARK = f"iree-benchmark-module --flagfile={FLAG_FILE}"
 _COMPILE = f"iree-compile dispatch.mlir @flags.txt -o {MODULE}"
 _PROFILED_CALLS = 12
-_DRIVERS = {
-    "rocm": "hip",
-    "cuda": "cuda",
-    "vulkan-spirv": "vulkan",
-    "metal-spirv": "metal",
-    "webgpu-spirv": "webgpu",
-}
 
 
 class Contents(NamedTuple):
@@ -31,28 +27,12 @@ class Contents(NamedTuple):
     error: str | None = None
 
 
-def run_flags(
-    invocation: Invocation, function: str, arguments: Sequence[str], module: str = MODULE
-) -> list[str]:
-    return [f"--module={module}", f"--function={function}", *_devices(invocation), *arguments]
-
-
-def _devices(invocation: Invocation) -> list[str]:
-    """A flag for each of the program's devices. A CPU has the cores of its description, or one."""
-    device, program = invocation.model.recipe.device, invocation.program
-    cores = (device.get("NUM_CORES") if device and device.type == "CPU" else None) or 1
-    drivers: dict[str, str] = {}
-    for target in program.targets:
-        driver = _DRIVERS.get(target.backend)
-        if target.is_cpu:
-            driver = "local-task" if cores > 1 else "local-sync"
-        elif "--iree-hal-target-device=amdgpu" in program.provenance.flags:
-            driver = "amdgpu"
-        if driver is None:
-            raise InsightError(f"No runtime driver is known for the back end {target.backend}.")
-        drivers.setdefault(target.device, driver)
-    threads = [f"--task_topology_group_count={cores}"] if "local-task" in drivers.values() else []
-    return [*(f"--device={driver}" for driver in drivers.values()), *threads]
+def run_flags(invocation: Invocation, call: Call, module: str = MODULE) -> list[str]:
+    """For a folder that has the module and the call's files. A CPU uses the cores of its
+    description, or else all that it has."""
+    devices = devices_of(invocation.program, invocation.model.recipe.device)
+    inputs = input_flags(call, lambda file: file.name)
+    return [f"--module={module}", f"--function={call.function}", *devices.flags, *inputs]
 
 
 def readme(invocation: Invocation, contents: Contents) -> str:
@@ -62,21 +42,21 @@ def readme(invocation: Invocation, contents: Contents) -> str:
     bound = {**invocation.dims, **scalars}
     sizes = ", ".join(f"{name}={size}" for name, size in bound.items() if size is not None)
     targets = ", ".join(f"{one.backend} {one.arch or ''}".strip() for one in program.targets)
-    events = "host-execution" if all(one.is_cpu for one in program.targets) else "dispatch-events"
-    profile = (
-        f"{_BENCHMARK} --benchmark_min_time=1x --benchmark_repetitions={_PROFILED_CALLS} "
-        f"--device_profiling_mode={events},executable-metadata "
-        "--device_profiling_output=run.ireeprof"
-    )
+    on_cpu = all(one.is_cpu for one in program.targets)
+    recording = profiling_flag(on_cpu=on_cpu), "--device_profiling_output=run.ireeprof"
+    profile = " ".join([_BENCHMARK, *timing_flags(_PROFILED_CALLS), *recording])
     version = program.provenance.versions.get("iree-base-compiler", "unknown")
-    sections = [
-        f"{invocation.model.title}: {contents.what}{f', at {sizes}' if sizes else ''}\n"
-        f"Compiled by IREE {version} for {targets}.\n"
+    head = (
+        f"{invocation.model.title}: {contents.what}{f', at {sizes}' if sizes else ''}",
+        f"Compiled by IREE {version} for {targets}.",
         f"Flags: {shlex.join(contents.flags)}",
+    )
+    sections = [
+        "\n".join(map(one_line, head)),
         "Use the runtime of the same IREE release, and run these commands in this folder.",
     ]
-    if contents.error:
-        sections.append(f"There is no {MODULE}, and error.txt has the log:\n{contents.error}")
+    if error := one_line(contents.error or ""):
+        sections.append(f"There is no {MODULE}, and error.txt has the log:\n{error}")
     if contents.is_dispatch:
         sections.append(f"Compile it:\n    {_COMPILE}")
     sections += [
@@ -84,10 +64,10 @@ def readme(invocation: Invocation, contents: Contents) -> str:
         f"Time it:\n    {_BENCHMARK}",
         f"Record a profile:\n    {profile}",
     ]
-    if not contents.is_dispatch and all(one.is_cpu for one in program.targets):
+    if not contents.is_dispatch and on_cpu:
         sections.append(
-            "Bring run.ireeprof back, and give it to measure(profile=...) or to\n"
-            "iree-insight stats --profile, with the same model, options and shapes."
+            "Bring run.ireeprof back into this folder, whose bundle.json says what it is of. Then\n"
+            "give it to measure(profile=...) or to iree-insight stats --profile."
         )
     if contents.is_dispatch:
         sections.append(

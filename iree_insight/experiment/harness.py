@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from iree_insight.errors import InsightError
+from iree_insight.experiment.runner import Argument, Call
 from iree_insight.interpret import work
 from iree_insight.interpret.execution import Execution
 from iree_insight.interpret.scalars import kernel_values
@@ -31,8 +32,8 @@ class Harness(NamedTuple):
     buffers: list[tuple[int, int]]
 
     @property
-    def inputs(self) -> list[str]:
-        return [f"--input={length}xi8={filler}" for length, filler in self.buffers]
+    def call(self) -> Call:
+        return Call(FUNCTION, [Argument(f"{size}xi8={filler}") for size, filler in self.buffers])
 
 
 def harness(execution: Execution, command_id: int, executable: str) -> Harness:

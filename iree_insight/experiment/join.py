@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from iree_insight.errors import InsightError
+from iree_insight.experiment.profiler import Event
 from iree_insight.interpret.execution import Execution, length
-from iree_insight.toolchain.runtime import Event
 
 Signature = tuple[str | None, ...]
 _SUBMISSIONS = ("execute", "copy", "fill", "update")
@@ -32,14 +32,24 @@ class _Run:
         return [ns / 1e9 for ns in (*each, max(self.whole_ns - sum(each), 0))]
 
 
+def commands_in_a_call(execution: Execution) -> list[int]:
+    """Those that may run. With none, the profiler would write a file that its reader refuses."""
+    return [
+        index
+        for index, site in enumerate(execution.program.commands)
+        if execution.run_phase(site.function) == "call"
+        and execution.commands[index].executions.value != 0
+    ]
+
+
 def seconds_by_command(
-    execution: Execution, events: Sequence[Event], calls: int, *, in_order: bool
+    execution: Execution, events: Sequence[Event], calls: int
 ) -> dict[int, np.ndarray]:
     """For each command whose time can be told, its seconds in each call, over all executions.
 
-    Unless the commands ran `in_order`, on one thread, the time of copies and fills cannot be told.
+    The time of copies and fills can be told only where all commands ran in order, on one thread.
     """
-    program = execution.program
+    program, in_order = execution.program, all(event.is_in_order for event in events)
     found: dict[int, np.ndarray] = {}
     alike: dict[Signature, list[int]] = defaultdict(list)
     for index, site in enumerate(program.submissions):

@@ -1,14 +1,16 @@
 """What a finding advises: its candidates until they are tried, and then what they did."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from iree_insight.findings.candidates import applicable
-from iree_insight.findings.finding import Candidate, Finding
+from iree_insight.experiment.catalogue import Suggestion, still_to_try
+from iree_insight.findings.finding import Finding
 from iree_insight.findings.verdicts import BEST_FIRST, Verdict, is_cause, verdict
+from iree_insight.model.candidate import Candidate
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.trial import Trial
+from iree_insight.toolchain.flags import grouped, is_about_the_target
 
 _OUTCOMES = {
     "helps": "helps",
@@ -22,7 +24,7 @@ _OUTCOMES = {
 class Tried(NamedTuple):
     """It `fixes` the finding if that goes, or loses half of its bytes."""
 
-    candidate: Candidate
+    suggestion: Suggestion
     trial: Trial
     verdict: Verdict
     fixes: bool
@@ -38,7 +40,7 @@ class Advice(NamedTuple):
     text: str
     flags: tuple[str, ...]
     tried: Sequence[Tried]
-    untried: Sequence[Candidate]
+    untried: Sequence[Suggestion]
 
     @property
     def others(self) -> str:
@@ -47,22 +49,36 @@ class Advice(NamedTuple):
         return outcomes and f" Also tried: {outcomes}."
 
 
+def applicable(invocation: Invocation, proposed: Iterable[Suggestion]) -> list[Suggestion]:
+    """Those that are not on already, and then each of the user's own flags, left out."""
+    made, found = invocation.program.provenance, dict[Candidate, Suggestion]()
+    for idea, candidate in proposed:
+        if rest := still_to_try(candidate, made):
+            found.setdefault(rest, Suggestion(idea, rest))
+    own = [
+        Suggestion(f"leave out your {' '.join(group)}", Candidate(without=group))
+        for group in grouped(invocation.model.recipe.flags)
+        if made.phase == "start" and not is_about_the_target(group[0])
+    ]
+    return [*found.values(), *own]
+
+
 def advice(invocation: Invocation, rule: str, finding: Finding) -> Advice:
     tried, untried = [], []
-    for candidate in applicable(invocation, finding.candidates):
-        trial = invocation.model.trials.find(invocation.binding, candidate.change)
+    for suggestion in applicable(invocation, finding.candidates):
+        trial = invocation.model.trials.find(invocation.binding, suggestion.candidate)
         if trial is None:
-            untried.append(candidate)
+            untried.append(suggestion)
         elif trial.relevant:
-            one = Tried(candidate, trial, verdict(finding, trial), is_cause(rule, finding, trial))
-            if one.fixes or not candidate.change.without or (finding.seconds and one.gains):
+            one = Tried(suggestion, trial, verdict(finding, trial), is_cause(rule, finding, trial))
+            if one.fixes or not suggestion.candidate.without or (finding.seconds and one.gains):
                 tried.append(one)
     tried.sort(key=lambda one: _order(finding, one))
     sentences = [*_results(rule, finding, tried), *_proposals(untried)]
     if not (tried and tried[0].fixes and tried[0].verdict.name == "helps"):
         sentences.append(finding.advice)
-    changes = [one.candidate.change for one in tried if one.gains] or [c.change for c in untried]
-    return Advice(" ".join(sentences), changes[0].flags if changes else (), tried, untried)
+    best = [one.trial.candidate for one in tried if one.gains] or [c.candidate for c in untried]
+    return Advice(" ".join(sentences), best[0].flags if best else (), tried, untried)
 
 
 def _order(finding: Finding, one: Tried) -> tuple[object, ...]:
@@ -72,13 +88,13 @@ def _order(finding: Finding, one: Tried) -> tuple[object, ...]:
         not (one.gains and one.fixes),
         BEST_FIRST.index(one.verdict.name),
         round(ratio or 1, 1),
-        not one.candidate.change.without,
+        not one.trial.candidate.without,
     )
 
 
-def _proposals(untried: Sequence[Candidate]) -> list[str]:
-    added = [one.idea for one in untried if one.change.flags]
-    own = [" ".join(one.change.without) for one in untried if one.change.without]
+def _proposals(untried: Sequence[Suggestion]) -> list[str]:
+    added = [one.idea for one in untried if not one.candidate.without]
+    own = [" ".join(one.candidate.without) for one in untried if one.candidate.without]
     sentences = []
     if added:
         noun = "Candidates" if added[1:] else "A candidate"
@@ -92,7 +108,7 @@ def _proposals(untried: Sequence[Candidate]) -> list[str]:
 def _results(rule: str, finding: Finding, tried: Sequence[Tried]) -> list[str]:
     if not tried:
         return []
-    best, causes = tried[0], [one.trial.change for one in tried if one.fixes]
+    best, causes = tried[0], [one.trial.candidate for one in tried if one.fixes]
     sentences = [f"Your flag {' '.join(one.without)} causes this." for one in causes if one.without]
     sentences.append(f"Tried: {_outcome(best)}. {best.verdict.effects}")
     if best.gains and not best.fixes and rule in best.trial.left:
@@ -100,11 +116,11 @@ def _results(rule: str, finding: Finding, tried: Sequence[Tried]) -> list[str]:
     for one in tried:
         left = one.trial.left.get(rule)
         if left and (left.bytes or 0) > 2 * (finding.bytes or math.inf):
-            sentences.append(f"With {one.trial.change.label} the finding grows: {left.what}.")
+            sentences.append(f"With {one.trial.candidate.label} the finding grows: {left.what}.")
     return sentences
 
 
 def _outcome(one: Tried) -> str:
-    change = one.trial.change
-    subject = f"leaving out {' '.join(change.without)}" if change.without else change.label
+    tried = one.trial.candidate
+    subject = f"leaving out {' '.join(tried.without)}" if tried.without else tried.label
     return f"{subject} {_OUTCOMES[one.verdict.name]}"

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from iree_insight.derived import derived
-from iree_insight.findings import candidates
-from iree_insight.findings.finding import Candidate, Case, Finding
+from iree_insight.experiment import catalogue
+from iree_insight.findings.finding import Case, Finding
 from iree_insight.frames.commands import command_frame, known
 from iree_insight.interpret import work
 from iree_insight.interpret.dataflow import dataflow
@@ -31,14 +31,14 @@ class _Cause(NamedTuple):
     advice: str
     ops: str = "(?!)"
     strided: str = ""
-    candidate: Candidate | None = None
+    candidate: catalogue.Suggestion | None = None
 
 
 _PADDING = _Cause(
     "padding",
     "In the model, choose sizes that need no padding.",
     "pad|conv|pool",
-    candidate=candidates.FUSED_PADDING,
+    candidate=catalogue.FUSED_PADDING,
 )
 _JOIN = _Cause(
     "a concatenation",
@@ -46,7 +46,7 @@ _JOIN = _Cause(
     "Pass the other parts in joined already.",
     r"concat|\bcat\b|stack",
     "Join tensors along their outermost axis, where each producer can write in place.",
-    candidates.OUTER_JOINS,
+    catalogue.OUTER_JOINS,
 )
 _UPDATE = _Cause(
     "an update of part of a tensor",
@@ -82,7 +82,7 @@ _CARRIED = _Cause(
 _LAYOUT = _Cause(
     "a change of layout",
     "Keep the data in the layout that its reader needs.",
-    candidate=candidates.TRANSPOSES,
+    candidate=catalogue.TRANSPOSES,
 )
 _INITIAL = _Cause(
     "a tensor that starts as one value",

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from iree_insight.model.trial import Change
+from iree_insight.experiment.catalogue import Suggestion
 from iree_insight.program.schema import Command
 
 Aim = Literal["memory", "speed", "executables"]
@@ -30,13 +30,6 @@ class Case:
         return cls(name, command.origin, size, command.symbol, seconds)
 
 
-class Candidate(NamedTuple):
-    """A change that may help. `idea` says what it does, as a clause with no full stop."""
-
-    idea: str
-    change: Change
-
-
 @dataclass(frozen=True)
 class Finding:
     """All the cases of one rule. `what` is a sentence without its full stop, which gets a place.
@@ -52,6 +45,6 @@ class Finding:
     cases: Sequence[Case]
     bytes: int | None = None
     commands: Sequence[int] = ()
-    candidates: Sequence[Candidate] = ()
+    candidates: Sequence[Suggestion] = ()
     aim: Aim = "memory"
     seconds: float | None = None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from iree_insight.findings import candidates
+from iree_insight.experiment import catalogue
 from iree_insight.findings.finding import Case, Finding
 from iree_insight.model.invocation import Invocation
 from iree_insight.program.types import MAX_WORKLOAD
@@ -28,7 +28,7 @@ def similar_kernels(invocation: Invocation) -> Finding | None:
         f"{len(members):,} kernels differ only in a constant, and could be {len(alike):,}",
         "Each is compiled and stored on its own, unless the constant is an operand.",
         [Case(kernel.symbol, kernel.origin, kernel=kernel.symbol) for kernel in members],
-        candidates=[candidates.SHARED_KERNELS],
+        candidates=[catalogue.SHARED_KERNELS],
         aim="executables",
     )
 
@@ -76,7 +76,7 @@ def generic_cpu(invocation: Invocation) -> Finding | None:
         "Name the CPU that will run it with --iree-llvmcpu-target-cpu.",
         [Case(target.device) for target in generic],
         commands=[index for index, one in enumerate(program.commands) if one.kernel is not None],
-        candidates=[] if elsewhere else [candidates.HOST_CPU],
+        candidates=[] if elsewhere else [catalogue.HOST_CPU],
         aim="speed",
     )
 

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iree_insight.findings import candidates
+from iree_insight.experiment import catalogue
 from iree_insight.findings.finding import Case, Finding
 from iree_insight.interpret import memory
 from iree_insight.interpret.dataflow import dataflow
@@ -38,7 +38,7 @@ def large_intermediates(invocation: Invocation) -> Finding | None:
     if not passed:
         return None
     largest = max(passed, key=lambda tensor: tensor.size)
-    proposed = [candidates.FUSION, candidates.O3]
+    proposed = [catalogue.FUSION, catalogue.O3]
     size = format_bytes(largest.size)
     subject = f"{len(passed):,} tensors of up to {size} only pass"
     return Finding(
@@ -83,7 +83,7 @@ def split_by_reshape(invocation: Invocation) -> Finding | None:
         [case for case, _ in split.values()],
         largest.bytes,
         commands,
-        [candidates.RESHAPES, candidates.FUSION, candidates.O3],
+        [catalogue.RESHAPES, catalogue.FUSION, catalogue.O3],
     )
 
 
@@ -122,7 +122,7 @@ def dominant_allocation(invocation: Invocation) -> Finding | None:
         else "No one tensor is large: many are alive at once.",
         [case],
         life.size,
-        candidates=[candidates.LEAST_MEMORY, candidates.O3],
+        candidates=[catalogue.LEAST_MEMORY, catalogue.O3],
     )
 
 

@@ -7,8 +7,8 @@ no wait but for the bytes that it must move.
 import re
 from collections.abc import Callable, Sequence
 
-from iree_insight.findings import candidates
-from iree_insight.findings.finding import Candidate, Case, Finding
+from iree_insight.experiment import catalogue
+from iree_insight.findings.finding import Case, Finding
 from iree_insight.findings.kernel_times import KernelTime, call_time
 from iree_insight.model.invocation import Invocation
 from iree_insight.program.types import element_bits
@@ -147,12 +147,12 @@ def _finding(
     )
 
 
-def _candidates(invocation: Invocation, slow: Sequence[KernelTime]) -> list[Candidate]:
+def _candidates(invocation: Invocation, slow: Sequence[KernelTime]) -> list[catalogue.Suggestion]:
     kinds = {op.kind for one in slow for op in one.products}
     on_cpu = all(target.is_cpu for target in invocation.program.targets)
     return [
-        candidates.O2,
-        candidates.O3,
-        *([candidates.DATA_TILING] if any(kind.startswith("matmul") for kind in kinds) else []),
-        *([candidates.IM2COL] if on_cpu and any(kind.startswith("conv") for kind in kinds) else []),
+        catalogue.O2,
+        catalogue.O3,
+        *([catalogue.DATA_TILING] if any(kind.startswith("matmul") for kind in kinds) else []),
+        *([catalogue.IM2COL] if on_cpu and any(kind.startswith("conv") for kind in kinds) else []),
     ]

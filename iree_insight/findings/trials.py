@@ -1,35 +1,32 @@
-"""Tries findings' candidates: compiles each to the end, checks its outputs, and times it.
-
-Every compile ends before the first timing starts, and the modules take turns with the one that the
-user has.
-"""
+"""Tries findings' candidates: compiles each to the end, checks its outputs, and times it."""
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from msgspec.structs import replace
 
 from iree_insight.errors import InsightError
-from iree_insight.experiment import run as measure
-from iree_insight.experiment.races import TOLERANCE, agree, race
+from iree_insight.experiment.builder import Builder
+from iree_insight.experiment.catalogue import ENCODER_FILE, names_the_encoder
+from iree_insight.experiment.drivers import NotRunnable
+from iree_insight.experiment.experiment import Experiment
+from iree_insight.experiment.record import Record
+from iree_insight.experiment.runner import Runner
+from iree_insight.experiment.workload import Inputs, Unbound, Workload
 from iree_insight.findings import Ranked, found_by_rule, ranked
-from iree_insight.findings.candidates import ENCODER_FILE, changed, names_the_encoder
 from iree_insight.findings.verdicts import FIGURES, is_cause
 from iree_insight.frames.commands import executable_frame, known
 from iree_insight.frames.summary import headline_amounts
 from iree_insight.frames.tables import frame
 from iree_insight.interpret import work
-from iree_insight.model.compile import compile_module
+from iree_insight.model.candidate import Candidate
 from iree_insight.model.invocation import Invocation
-from iree_insight.model.trial import Change, Remainder, Trial
-from iree_insight.toolchain import cache, process, runtime
+from iree_insight.model.trial import Remainder, Trial
+from iree_insight.toolchain import cache, process
 from iree_insight.toolchain.flags import flag_name
 from iree_insight.toolchain.options import installed_options
-from iree_insight.toolchain.parallel import in_parallel, local_width
 
 _NOT_ASKED = "timing was turned off."
 _DELTAS = ("dispatches", "constant_bytes", "required_bytes")
@@ -46,28 +43,22 @@ _COLUMNS = {
     "effects": str,
     "remains": str,
     "error": str,
+    "time_ratio_low": float,
+    "time_ratio_high": float,
 }
-
-
-@dataclass
-class _Built:
-    """A trial under way. It has a `module` if it compiled to the end."""
-
-    trial: Trial
-    invocation: Invocation | None = None
-    module: Path | None = None
 
 
 def trial_frame(rows: Sequence[Ranked]) -> pd.DataFrame:
     """The trials at hand, each finding's best first. This runs nothing."""
     cells = [
         (
-            *(row.rule, list(trial.change.flags), list(trial.change.without), verdict.name),
+            *(row.rule, list(trial.candidate.flags), list(trial.candidate.without), verdict.name),
             *map(trial.delta, _DELTAS),
             *(verdict.time_ratio, trial.rounds is not None, trial.outputs_agree, fixes),
             verdict.effects,
             trial.left[row.rule].what if row.rule in trial.left else None,
             trial.error,
+            *((verdict.time.low, verdict.time.high) if verdict.time else (None, None)),
         )
         for row in rows
         for _, trial, verdict, fixes in row.advice.tried
@@ -76,119 +67,110 @@ def trial_frame(rows: Sequence[Ranked]) -> pd.DataFrame:
 
 
 def try_findings(
-    invocation: Invocation, timing: bool | None = None, rules: Collection[str] | None = None
+    invocation: Invocation,
+    runner: Runner | None,
+    *,
+    rules: Collection[str] | None = None,
+    inputs: Inputs | None = None,
+    must_time: bool = False,
 ) -> None:
-    """Adds to the model's trials. A `timing` of None times whatever this machine can run."""
+    """Adds to the model's trials. They are timed if there is a runner and it can run the call."""
     rows = ranked(invocation)
-    obstacle = _NOT_ASKED if timing is False else _obstacle(invocation)
-    if timing and obstacle:
-        raise InsightError(f"The trials cannot be timed: {obstacle}")
-    changes = _due([row for row in rows if not rules or row.rule in rules], obstacle)
-    if not changes:
+    workload, setting, obstacle = None, None, _NOT_ASKED
+    if runner:
+        try:
+            devices = runner.devices_for(invocation, invocation.model.recipe.device)
+            workload, obstacle = Workload.of(invocation, inputs), ""
+            setting = devices.cores, runner.machine.hardware.name
+        except (NotRunnable, Unbound) as error:
+            if must_time:
+                raise InsightError(f"The trials cannot be timed. {error}") from None
+            obstacle = f"{error.reason}."
+    chosen = [row for row in rows if not rules or row.rule in rules]
+    if not (candidates := _due(chosen, setting, again=inputs is not None)):
         return
-    invocation.model.request()  # A source that is gone is no fault of a candidate's.
     with process.scratch() as folder:
-        tasks = {
-            change: partial(_build, invocation, rows, change, folder / f"{position}.vmfb")
-            for position, change in enumerate(changes)
-        }
-        own = folder / "own.vmfb"
-        tasks[Change()] = partial(_finish_own, invocation, own)
-        results = in_parallel("compiling candidates", tasks, local_width())
-        if isinstance(refusal := results.pop(Change()), InsightError):
-            obstacle = obstacle or f"the model does not compile as it is. {refusal}"
-        built = [
-            _Built(Trial(invocation.binding, change, error=str(result)))
-            if isinstance(result, InsightError)
-            else result
-            for change, result in results.items()
-        ]
-        alike = _by_module(built)
-        for one in alike.pop(cache.file_digest(own), ()):
-            one.trial, one.module = replace(one.trial, same_module=True), None
-        if alike and not obstacle:
-            obstacle = _run(invocation, own, [first for first, *_ in alike.values()])
-        for first, *others in alike.values():
-            for one in others:
-                one.trial = replace(first.trial, change=one.trial.change)
-        for one in built:
-            untimed = obstacle if one.module else ""
-            invocation.model.trials.add(replace(one.trial, untimed=untimed))
-
-
-def _by_module(built: Sequence[_Built]) -> dict[object, list[_Built]]:
-    """Changes that give the same module share one run, and so one verdict."""
-    alike: dict[object, list[_Built]] = {}
-    for one in built:
-        if one.module:
-            alike.setdefault(cache.file_digest(one.module), []).append(one)
-    return alike
+        builder, own = Builder(folder), Record(invocation=invocation)
+        trials = _analysed(builder, invocation, rows, candidates)
+        built = [record for record, trial in trials.items() if trial.relevant]
+        builder.finish([own, *built])
+        if own.error and not obstacle:
+            obstacle = f"the model does not compile as it is. {own.error}"
+        # Candidates that give the same module share one run, and so one verdict.
+        digests = {one: one.module and cache.file_digest(one.module) for one in (own, *built)}
+        firsts = {digest: one for one, digest in reversed(digests.items()) if digest}
+        distinct = [one for one in built if one in firsts.values()]
+        if runner and workload and distinct and not obstacle:
+            obstacle = _run(runner, workload, own, distinct, folder)
+        for record, trial in trials.items():
+            twin = firsts.get(digests.get(record) or "", record)
+            trial = _concluded(trial, twin, own, obstacle)
+            if setting and trial.rounds:
+                trial = replace(trial, cores=setting[0], machine=setting[1])
+            invocation.model.trials.add(trial)
 
 
 @contextlib.contextmanager
-def recompiled(invocation: Invocation, change: Change) -> Iterator[Invocation]:
-    """The compile with a change. A file that its flags would write goes to scratch space."""
+def recompiled(invocation: Invocation, candidate: Candidate) -> Iterator[Invocation]:
     with process.scratch() as folder:
-        flags = (
-            f"{ENCODER_FILE}={folder / 'encoder.mlirbc'}" if names_the_encoder(flag) else flag
-            for flag in change.flags
-        )
-        recipe = changed(invocation.model.recipe, replace(change, flags=tuple(flags)))
+        recipe = _writing_into(folder, candidate).applied_to(invocation.model.recipe)
         yield invocation.recompile(recipe)
 
 
-def _due(rows: Sequence[Ranked], obstacle: str) -> list[Change]:
-    """What has not been tried, and what was not timed but can be now."""
-    due = [one.change for row in rows for one in row.advice.untried]
-    if not obstacle:
-        due += [one.trial.change for row in rows for one in row.advice.tried if one.trial.untimed]
+def _writing_into(folder: Path, candidate: Candidate) -> Candidate:
+    """A file that the candidate's flags would write goes to scratch space."""
+    encoder = f"{ENCODER_FILE}={folder / 'encoder.mlirbc'}"
+    flags = tuple(encoder if names_the_encoder(flag) else flag for flag in candidate.flags)
+    return replace(candidate, flags=flags)
+
+
+def _due(
+    rows: Sequence[Ranked], setting: tuple[int | None, str] | None, *, again: bool
+) -> list[Candidate]:
+    """What has not been tried, and what can now be timed with these cores on this machine."""
+    due = [one.candidate for row in rows for one in row.advice.untried]
+    for trial in (one.trial for row in rows for one in row.advice.tried) if setting else ():
+        is_outdated = trial.rounds and (trial.cores, trial.machine) != setting
+        if trial.untimed or is_outdated or again:
+            due.append(trial.candidate)
     return [*dict.fromkeys(due)]
 
 
-def _obstacle(invocation: Invocation) -> str:
-    """Why this machine cannot run the call, if it cannot."""
-    if any(not target.is_cpu for target in invocation.program.targets):
-        return "only CPU code is run here."
-    try:
-        measure.require_runnable(measure.bound_to_inputs(invocation, None))
-    except InsightError as error:
-        reason = str(error).partition(". ")[0].rstrip(".")
-        return f"{reason[0].lower()}{reason[1:]}."
-    return ""
-
-
-def _finish(invocation: Invocation, module: Path) -> None:
-    compile_module(measure.module_request(invocation, invocation.model.recipe.device), module)
-
-
-def _finish_own(invocation: Invocation, module: Path) -> _Built:
-    _finish(invocation, module)
-    return _Built(Trial(invocation.binding, Change()), invocation, module)
-
-
-def _build(base: Invocation, rows: Sequence[Ranked], change: Change, module: Path) -> _Built:
-    trial = Trial(base.binding, change)
-    if not set(map(flag_name, change.flags)) <= installed_options(
-        base.model.recipe.source.compiler
-    ):
-        return _Built(replace(trial, relevant=False))
-    with recompiled(base, change) as tried:
-        before, after = _figures(base), _figures(tried)
-        trial = replace(
-            trial,
-            figures={key: (before[key], after[key]) for key in FIGURES},
-            left={k: Remainder(one.what, one.bytes) for k, one in found_by_rule(tried).items()},
+def _analysed(
+    builder: Builder, base: Invocation, rows: Sequence[Ranked], candidates: Sequence[Candidate]
+) -> dict[Record, Trial]:
+    """Each candidate's record, and its trial with all that its program tells."""
+    options = installed_options(base.model.request().compiler)
+    known_flags = [one for one in candidates if options.issuperset(map(flag_name, one.flags))]
+    records = builder.analyse(base, [_writing_into(builder.folder, one) for one in known_flags])
+    found = {
+        Record(one): Trial(base.binding, one, relevant=False)
+        for one in candidates
+        if one not in known_flags
+    }
+    for candidate, record in zip(known_flags, records, strict=True):
+        trial = Trial(base.binding, candidate)
+        found[record] = (
+            _with_figures(trial, base, record.analysed, rows) if record.invocation else trial
         )
-        # The findings on time show their cause only in a run.
-        if change.without and not any(
-            row.finding.seconds or is_cause(row.rule, row.finding, trial) for row in rows
-        ):
-            return _Built(replace(trial, relevant=False))
-        try:
-            _finish(tried, module)
-        except InsightError as error:
-            return _Built(_failed(trial, error))
-    return _Built(trial, tried, module)
+    return found
+
+
+def _with_figures(
+    trial: Trial, base: Invocation, tried: Invocation, rows: Sequence[Ranked]
+) -> Trial:
+    before, after = _figures(base), _figures(tried)
+    trial = replace(
+        trial,
+        figures={key: (before[key], after[key]) for key in FIGURES},
+        left={rule: Remainder(one.what, one.bytes) for rule, one in found_by_rule(tried).items()},
+    )
+    # The findings on time show their cause only in a run.
+    is_innocent = trial.candidate.without and not any(
+        row.finding.seconds or is_cause(row.rule, row.finding, trial) for row in rows
+    )
+    matches = all(tried.program.provenance.matches.get(n) for n in trial.candidate.rewrites)
+    return replace(trial, relevant=matches and not is_innocent)
 
 
 def _figures(invocation: Invocation) -> dict[str, int | None]:
@@ -197,54 +179,32 @@ def _figures(invocation: Invocation) -> dict[str, int | None]:
     return figures | {"flops": work.total(known(executable_frame(execution)["flops"]))}
 
 
-def _failed(trial: Trial, error: InsightError) -> Trial:
-    return replace(trial, error=str(error))
-
-
-def _run(base: Invocation, own: Path, built: Sequence[_Built]) -> str:
+def _run(
+    runner: Runner, workload: Workload, own: Record, records: Sequence[Record], folder: Path
+) -> str:
     """Checks and times each. Returns why not, if the user's own module does not run."""
-    device = base.model.recipe.device
-    with contextlib.ExitStack() as stack:
-        process.report("checking outputs")
-        try:
-            first = stack.enter_context(measure.prepared(base, device, module=own)).call
-            expected = runtime.outputs(first)
-        except InsightError as error:
-            return f"the model does not run on made-up inputs. {error}"
-        calls, running = [first], []
-        for one in built:
-            assert one.invocation is not None
-            try:
-                # The user's archives lack what an encoder writes, so that module gets stand-ins.
-                other = _parameters(one.invocation) != _parameters(base)
-                prepared = measure.prepared(
-                    one.invocation, device, parameters=() if other else None, module=one.module
-                )
-                call = stack.enter_context(prepared).call
-                if other:
-                    runtime.outputs(call)
-                elif agree(runtime.outputs(call := _on_inputs_of(first, call)), expected):
-                    one.trial = replace(one.trial, outputs_agree=True)
-                else:
-                    one.trial = replace(one.trial, outputs_agree=False)
-                    raise InsightError(f"The outputs differ by more than {TOLERANCE:.0%}.")
-            except InsightError as error:
-                one.trial = _failed(one.trial, error)
-                continue
-            calls.append(call)
-            running.append(one)
-        if running:
-            old, *times = race(calls)
-            for one, new in zip(running, times, strict=True):
-                one.trial = replace(one.trial, rounds=(old.rounds, new.rounds))
-    return ""
+    experiment = Experiment.start(runner, workload, own, folder)
+    if experiment:
+        experiment.check(records)
+        if sound := [one for one in records if not (one.error or one.differs)]:
+            experiment.time([own, *sound])
+    return f"the model does not run on these inputs. {own.error}" if own.error else ""
 
 
-def _on_inputs_of(first: runtime.Call, call: runtime.Call) -> runtime.Call:
-    """Made-up inputs depend on a program's kernels, so two compiles could get different ones."""
-    return runtime.Call(call.module, call.function, first.arguments, call.cores)
-
-
-def _parameters(invocation: Invocation) -> set[tuple[str, str]]:
-    constants = invocation.program.constants
-    return {(one.scope, one.symbol) for one in constants if one.kind == "parameter"}
+def _concluded(trial: Trial, record: Record, own: Record, obstacle: str) -> Trial:
+    if record is own:
+        return replace(trial, same_module=True)
+    if record.error:
+        return replace(trial, error=str(record.error))
+    if record.check and record.differs:
+        return replace(
+            trial, error=f"The outputs differ. {record.check.reason}", outputs_agree=False
+        )
+    if not (record.check and record.times and own.times):
+        return replace(trial, untimed=obstacle if record.module else "")
+    return replace(
+        trial,
+        rounds=(own.times.rounds, record.times.rounds),
+        outputs_agree=record.check.verdict == "agrees" or None,
+        unchecked=record.check.reason,
+    )

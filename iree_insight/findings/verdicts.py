@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from iree_insight.experiment.races import LEAST_GAIN, Times, beats
+from iree_insight.experiment.noise import LEAST_DIFFERENCE, TimeRatio, Times, compare
 from iree_insight.findings.finding import Finding
 from iree_insight.frames.metrics import METRICS
 from iree_insight.model.trial import Trial
@@ -18,11 +18,15 @@ FIGURES = (*_SIZES, *_WORK, "executables", "init_dispatches")
 
 
 class Verdict(NamedTuple):
-    """`effects` is one or more full sentences. `time_ratio` is new over old."""
+    """`effects` is one or more full sentences."""
 
     name: Name
     effects: str
-    time_ratio: float | None = None
+    time: TimeRatio | None = None
+
+    @property
+    def time_ratio(self) -> float | None:
+        return None if self.time is None else self.time.ratio
 
 
 def verdict(finding: Finding, trial: Trial) -> Verdict:
@@ -30,11 +34,8 @@ def verdict(finding: Finding, trial: Trial) -> Verdict:
         return Verdict("fails", trial.error.strip().partition("\n")[0].rstrip(".") + ".")
     if trial.same_module:
         return Verdict("no effect", "The module is the same, byte for byte.")
-    ratio = None
-    if trial.rounds:
-        old, new = map(Times, trial.rounds)
-        ratio = new.seconds / old.seconds
-    return Verdict(_name(finding, trial), _effects(trial), ratio)
+    time = compare(Times(trial.rounds[1]), Times(trial.rounds[0])) if trial.rounds else None
+    return Verdict(_name(finding, trial, time), _effects(trial, time), time)
 
 
 def is_cause(rule: str, finding: Finding, trial: Trial) -> bool:
@@ -46,34 +47,27 @@ def is_cause(rule: str, finding: Finding, trial: Trial) -> bool:
     return left.bytes is not None and finding.bytes is not None and 2 * left.bytes <= finding.bytes
 
 
-def _name(finding: Finding, trial: Trial) -> Name:
+def _name(finding: Finding, trial: Trial, time: TimeRatio | None) -> Name:
     sizes = (*_SIZES, "executables") if finding.aim == "executables" else _SIZES
     signs = {_sign(trial, key) for key in sizes}
     gains, costs = -1 in signs, 1 in signs
-    if trial.rounds:
-        old, new = map(Times, trial.rounds)
-        if finding.aim == "speed" and _is_faster(old, new):
+    if time:
+        if finding.aim == "speed" and time.is_slower:
             return "worse"
         # Noise may not turn a loss into "helps", nor a tie into "worse".
-        may_be_slower = new.seconds > old.seconds * (1 + LEAST_GAIN)
-        costs = costs or _is_faster(old, new) or (gains and may_be_slower)
-        gains = gains or _is_faster(new, old)
+        may_be_slower = time.ratio > 1 + LEAST_DIFFERENCE
+        costs = costs or time.is_slower or (gains and may_be_slower)
+        gains = gains or time.is_faster
     else:
         work = {_sign(trial, key) for key in _WORK}
         costs = costs or 1 in work
         gains = gains or (finding.aim == "speed" and -1 in work)
         # Time is the point here, or may be why the user set the flag, and it is unknown.
-        if finding.aim == "speed" or trial.change.without:
+        if finding.aim == "speed" or trial.candidate.without:
             costs = costs or gains
     if gains:
         return "trade-off" if costs else "helps"
     return "worse" if costs else "no effect"
-
-
-def _is_faster(one: Times, other: Times) -> bool:
-    """It must win round by round, and its median must lie outside the noise too."""
-    noise_s = max(LEAST_GAIN * other.seconds, (one.spread_s + other.spread_s) / 2)
-    return beats(one, other) and other.seconds - one.seconds > noise_s
 
 
 def _sign(trial: Trial, key: str) -> int:
@@ -83,30 +77,26 @@ def _sign(trial: Trial, key: str) -> int:
     return 1 if after > before else -1
 
 
-def _effects(trial: Trial) -> str:
+def _effects(trial: Trial, time: TimeRatio | None) -> str:
     deltas = {key: delta for key in FIGURES if (delta := trial.delta(key))}
     if not _sign(trial, "flops"):
         deltas.pop("flops", None)
     gains = [_amount(key, delta) for key, delta in deltas.items() if delta < 0]
     costs = [_amount(key, delta) for key, delta in deltas.items() if delta > 0]
-    time = f"Not timed: {trial.untimed}"
-    if trial.rounds:
-        old, new = map(Times, trial.rounds)
-        both = f"{format_seconds(old.seconds)} → {format_seconds(new.seconds)}"
-        time = ""
-        if _is_faster(new, old):
-            gains.insert(0, f"{old.seconds / new.seconds:.2f}× as fast ({both})")
-        elif _is_faster(old, new):
-            costs.insert(0, f"{new.seconds / old.seconds:.2f}× as slow ({both})")
+    remarks = [] if time else [f"Not timed: {trial.untimed}"]
+    if time and trial.rounds:
+        both = " → ".join(format_seconds(Times(rounds).seconds) for rounds in trial.rounds)
+        if time.is_faster or time.is_slower:
+            (gains if time.is_faster else costs).insert(0, f"{time} ({both})")
         else:
-            time = f"The time differs by no more than the noise ({both})."
+            remarks.append(f"The time differs by no more than the noise ({both}).")
         if trial.outputs_agree is None:
-            time += " The outputs were not compared, as it reads other parameters."
+            remarks.append(f"The outputs were not checked. {trial.unchecked}".strip())
     sentences = [
         f"Gains: {', '.join(gains)}." if gains else "",
         f"Costs: {', '.join(costs)}." if costs else "",
         "" if gains or costs else "No size or count changes.",
-        time.strip(),
+        *remarks,
     ]
     return " ".join(filter(None, sentences))
 

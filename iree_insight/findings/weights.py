@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from iree_insight.device.flags import has_data_tiling
-from iree_insight.findings import candidates
-from iree_insight.findings.finding import Candidate, Case, Finding
+from iree_insight.experiment import catalogue
+from iree_insight.findings.finding import Case, Finding
 from iree_insight.frames import bridge
 from iree_insight.frames.constants import constant_index, growth
 from iree_insight.frames.summary import amounts
@@ -63,7 +63,7 @@ def weights_stored_twice(invocation: Invocation) -> Finding | None:
         "Have every use read the same tensor, in one shape, layout and type.",
         list(cases.values()),
         size,
-        candidates=[candidates.NO_HOISTING] if hoisted else [],
+        candidates=[catalogue.NO_HOISTING] if hoisted else [],
     )
 
 
@@ -73,11 +73,11 @@ def startup_constants(invocation: Invocation) -> Finding | None:
     if not left or (size is not None and not _matters(invocation, size)):
         return None
     reason = max(left.values(), key=lambda made: made.bytes or 0).reason
-    proposed = [candidates.CONST_EVAL, *_without_startup(left)]
+    proposed = [catalogue.CONST_EVAL, *_without_startup(left)]
     if has_data_tiling(invocation.program.provenance.flags):
         # Early tiling folds only what IREE's evaluator takes, and sub-byte types are in doubt.
         whole = all((one.type.bits or 8) >= 8 for made in left.values() for one in made.inputs)
-        proposed.insert(1 if whole else len(proposed), candidates.EARLY_TILING)
+        proposed.insert(1 if whole else len(proposed), catalogue.EARLY_TILING)
     return Finding(
         "Constant work at start-up",
         f"Start-up computes {plural(len(left), 'constant')}{_taking(size)}"
@@ -98,7 +98,7 @@ def copied_parameters(invocation: Invocation) -> Finding | None:
     size = work.total(made.bytes for made in left.values())
     if not left or (size is not None and not _matters(invocation, size)):
         return None
-    encoder = [] if _has_encoder(invocation) else [candidates.ENCODER]
+    encoder = [] if _has_encoder(invocation) else [catalogue.ENCODER]
     return Finding(
         "Parameters copied at start-up",
         f"Start-up makes {plural(len(left), 'copy')} of parameters in another layout or type"
@@ -153,7 +153,7 @@ def _grown(invocation: Invocation, title: str, what: str, moves: Sequence[bridge
         "In the model, convert or expand these weights inside the op that uses them.",
         [_case(invocation, move) for move in moves],
         size,
-        candidates=[candidates.growth_limit(limit) for limit in limits],
+        candidates=[catalogue.growth_limit(limit) for limit in limits],
     )
 
 
@@ -192,7 +192,7 @@ def _left_for_startup(invocation: Invocation, *, parameters: bool) -> dict[str, 
 
 
 def _has_encoder(invocation: Invocation) -> bool:
-    return any(map(candidates.names_the_encoder, invocation.program.provenance.flags))
+    return any(map(catalogue.names_the_encoder, invocation.program.provenance.flags))
 
 
 def _not_encoded(invocation: Invocation, left: dict[str, Expression]) -> dict[str, Expression]:
@@ -204,8 +204,8 @@ def _not_encoded(invocation: Invocation, left: dict[str, Expression]) -> dict[st
     return {name: made for name, made in left.items() if made.origin not in loaded}
 
 
-def _without_startup(left: dict[str, Expression]) -> list[Candidate]:
-    return [candidates.NO_HOISTING] if any(map(_is_hoisted, left.values())) else []
+def _without_startup(left: dict[str, Expression]) -> list[catalogue.Suggestion]:
+    return [catalogue.NO_HOISTING] if any(map(_is_hoisted, left.values())) else []
 
 
 def _taking(size: int | None) -> str:

@@ -123,7 +123,7 @@ def provenance_facts(program: Program) -> dict[str, str]:
         "Flags": shlex.join(made.flags),
         "Decomposed": ", ".join(made.decomposed),
         "Rewrites": ", ".join(made.rewrites),
-        "Tuned kernels": ", ".join(made.configurations),
+        "Tuned kernels": ", ".join(made.tilings),
         "Compiler": made.compiler or "",
         "Versions": ", ".join(f"{name} {version}" for name, version in made.versions.items()),
         "Not read": " ".join(made.unread.values()),

@@ -15,8 +15,8 @@ from iree_insight.errors import InsightError
 from iree_insight.model.attachments import AttachmentKind
 from iree_insight.model.compile import checkpoint_of
 from iree_insight.model.compiled import CompiledModel
-from iree_insight.model.configuration import configuration_of
 from iree_insight.model.machine_code import machine_code
+from iree_insight.model.tiling import configuration_of, tiling_of, with_tiling
 from iree_insight.program.codegen import (
     STAGES,
     Executable,
@@ -87,7 +87,7 @@ def known_kernel_ir(model: CompiledModel, kernel: Kernel, stage: Stage) -> str |
 def executables_of(model: CompiledModel, added: Flags) -> Executables:
     """Configured, or else as sources, so that each can fail on its own."""
     request = model.request()
-    request = msgspec.structs.replace(request, flags=merged(added, request.flags))
+    request = msgspec.structs.replace(request, flags=merged(added, request.flags), tilings={})
     job, made = f"{_JOBS}:read_executables", model.program.provenance
 
     def read() -> tuple[bytes, tuple[str, ...]]:
@@ -101,7 +101,16 @@ def executables_of(model: CompiledModel, added: Flags) -> Executables:
         return packed, made.data_files
 
     packed = cache.cached(request.key("executables"), read, base=request.folder)
-    return msgspec.msgpack.decode(packed, type=Executables)
+    found = msgspec.msgpack.decode(packed, type=Executables)
+    tilings = model.recipe.source.tilings
+    variants = tuple(_tiled(one, tilings.get(one.name, "")) for one in found.variants)
+    return msgspec.structs.replace(found, variants=variants)
+
+
+def _tiled(executable: Executable, text: str) -> Executable:
+    if (tiling := tiling_of(text)) is None:
+        return executable
+    return msgspec.structs.replace(executable, text=with_tiling(executable.text, tiling))
 
 
 def _device_flags(model: CompiledModel) -> Flags:

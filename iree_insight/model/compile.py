@@ -1,8 +1,7 @@
-"""From a request to its `Program` or its module, through the cache."""
+"""From a request to its `Program`, through the cache."""
 
 import contextlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -31,7 +30,7 @@ class CompileFailed(InsightError):
 
 
 @contextlib.contextmanager
-def _compiling(request: Request) -> Iterator[None]:
+def compiling(request: Request) -> Iterator[None]:
     try:
         yield
     except InsightError as error:
@@ -54,10 +53,10 @@ def read_program(request: Request) -> bytes:
 def compile_program(request: Request, read: Callable[[Request], bytes] = read_program) -> Program:
     """`read` does the work where the cache does not have it."""
 
-    untiled = replace(request, configurations={})  # They act after the phases that are read.
+    untiled = replace(request, tilings={})  # They act after the phases that are read.
 
     def make() -> tuple[bytes, tuple[str, ...]]:
-        with _compiling(untiled):
+        with compiling(untiled):
             reading = msgspec.msgpack.decode(read(untiled), type=Reading)
         made = msgspec.msgpack.decode(reading.program, type=_Head).provenance
         if reading.checkpoint:
@@ -74,7 +73,7 @@ def compile_program(request: Request, read: Callable[[Request], bytes] = read_pr
         path=request.path,
         flags=request.flags,
         rewrites=request.rewrites,
-        configurations=request.configurations,
+        tilings=request.tilings,
     )
     return replace(program, provenance=here)
 
@@ -87,15 +86,4 @@ def checkpoint_of(request: Request, made: Provenance) -> Checkpoint | None:
 
 def _checkpoint_key(request: Request, made: Provenance) -> str:
     """The digests are those that the compile took, so a later change of a file cannot match."""
-    return replace(request, configurations={}).key(("checkpoint", made.sha256, made.digests))
-
-
-def compile_module(request: Request, output: Path) -> None:
-    """Finish the compile, and leave the `.vmfb` in `output`, which must not exist yet."""
-
-    def make() -> list[str]:
-        with _compiling(request):
-            reads = run_job("iree_insight.worker.jobs.module:write_module", (request, str(output)))
-        return msgspec.msgpack.decode(reads, type=list[str])
-
-    cache.cached_file(request.key("module"), output, make, base=request.folder)
+    return replace(request, tilings={}).key(("checkpoint", made.sha256, made.digests))

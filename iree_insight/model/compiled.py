@@ -38,12 +38,13 @@ class CompiledModel:
 
     def recompile(self, recipe: Recipe) -> "CompiledModel":
         """The same source under a changed recipe. This compiles only if the flags differ."""
-        if recipe.request().flags == self.program.provenance.flags:
+        made = self.program.provenance
+        if (recipe.request().flags, recipe.source.rewrites) == (made.flags, made.rewrites):
             return replace(self, recipe=recipe)
-        recipe.require_source(self.program.provenance.sha256)
+        recipe.require_source(made.sha256)
         self._require_files(recipe.request().flags)
         # A tuned configuration is for one executable, which other flags would not form again.
-        source = msgspec.structs.replace(recipe.source, configurations={})
+        source = msgspec.structs.replace(recipe.source, tilings={})
         return CompiledModel.compile(replace(recipe, source=source))
 
     def given_its_compiler(self, compiler: PathLike) -> "CompiledModel":
@@ -88,7 +89,19 @@ class CompiledModel:
         made = self.program.provenance
         self.recipe.require_source(made.sha256)
         self._require_files(made.flags)
+        self._require_release()
         return msgspec.structs.replace(self.recipe.source, flags=made.flags)
+
+    def _require_release(self) -> None:
+        """Another release forms other kernels, which would be taken for this compile's."""
+        source = self.recipe.source
+        made_by = self.program.provenance.versions.get(compilers.DISTRIBUTION)
+        if not source.is_foreign and made_by != (found := compilers.version_of(None)):
+            raise InsightError(
+                f"{self.title} was compiled by IREE {made_by}, and the installed one is {found}. "
+                "Give that release's iree-compile to `load` as its compiler, or analyse the model "
+                "again."
+            )
 
     def _require_files(self, flags: tuple[str, ...]) -> None:
         """Raises unless the data files, and the files that these flags name, are as they were."""

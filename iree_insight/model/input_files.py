@@ -4,7 +4,7 @@ from pathlib import Path
 
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.recipe import Recipe
-from iree_insight.toolchain.flags import named_files
+from iree_insight.toolchain.flag_paths import named_files
 
 
 def recipe_files(recipe: Recipe) -> list[Path]:

@@ -12,8 +12,8 @@ import pandas as pd
 
 from iree_insight.frames.tables import frame
 from iree_insight.model.attachments import AttachmentKind
-from iree_insight.model.compile import compile_module
 from iree_insight.model.compiled import CompiledModel
+from iree_insight.model.module import build_module
 from iree_insight.toolchain import process
 
 _PROGRAM = "module.fb"
@@ -29,7 +29,7 @@ class _Contents(NamedTuple):
 
 def _contents(model: CompiledModel) -> _Contents:
     with process.scratch() as folder:
-        compile_module(model.request(), path := folder / "module.vmfb")
+        build_module(model, path := folder / "module.vmfb")
         if not zipfile.is_zipfile(path):  # It is not with --iree-vm-emit-polyglot-zip=false.
             return _Contents(path.stat().st_size, {})
         with zipfile.ZipFile(path) as archive:

@@ -68,7 +68,7 @@ def pack(invocation: Invocation) -> Saved:
 
 def flags_run_by(trial: Trial) -> list[str]:
     """Without the file of a parameter encoder, which a trial replaces with one of its own."""
-    return [flag for flag in trial.change.flags if not flag.startswith(_ENCODER_FILE)]
+    return [flag for flag in trial.candidate.flags if not flag.startswith(_ENCODER_FILE)]
 
 
 def _compiler(saved: Saved) -> OtherCompiler | None:
@@ -94,7 +94,7 @@ def unpack(saved: Saved, path: Path) -> Invocation:
         _never_a_flag(made.path),
         pin=made.pin,
         rewrites=made.rewrites,
-        configurations=made.configurations,
+        tilings=made.tilings,
         compiler=_compiler(saved),
         is_dumps=made.is_dumps,
     )

@@ -1,21 +1,11 @@
-"""What a change of flags did to a compile, with the shapes that it was tried at."""
+"""What a candidate did to a compile, with the shapes that it was tried at."""
 
 from collections.abc import Iterable, Iterator
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from iree_insight.interpret.binding import Binding
-
-
-class Change(Struct, frozen=True, omit_defaults=True):
-    """`flags` are added to the user's own, and those in `without` are left out."""
-
-    flags: tuple[str, ...] = ()
-    without: tuple[str, ...] = ()
-
-    @property
-    def label(self) -> str:
-        return " ".join(("without", *self.without) if self.without else self.flags)
+from iree_insight.model.candidate import Candidate
 
 
 class Remainder(Struct, frozen=True, omit_defaults=True):
@@ -29,12 +19,13 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     """`figures` has each metric before and after, and `left` the findings after, by their rule.
 
     `rounds` has the seconds of a call in each round, before and after. Without them, `untimed`
-    says why. `outputs_agree` is None if they were not compared. A change that is not `relevant`
-    was never finished: the compiler lacks its flag, or no finding depends on the flag left out.
+    says why. `outputs_agree` is None if they were not compared, and `unchecked` then says why. A
+    candidate that is not `relevant` was never finished: the compiler lacks its flag, its rewrite
+    matches nothing, or no finding depends on the flag left out. `cores` and `machine` ran it.
     """
 
     binding: Binding
-    change: Change
+    candidate: Candidate = field(name="change")
     relevant: bool = True
     error: str | None = None
     figures: dict[str, tuple[int | None, int | None]] = {}
@@ -43,6 +34,9 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     rounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     untimed: str = ""
     outputs_agree: bool | None = None
+    unchecked: str = ""
+    cores: int | None = None
+    machine: str | None = None
 
     def delta(self, key: str) -> int | None:
         before, after = self.figures.get(key, (None, None))
@@ -50,7 +44,7 @@ class Trial(Struct, frozen=True, omit_defaults=True):
 
 
 class TrialLog:
-    """The latest trial of one compile for each binding and change."""
+    """The latest trial of one compile for each binding and candidate."""
 
     def __init__(self, trials: Iterable[Trial] = ()) -> None:
         self._trials = tuple(trials)
@@ -59,8 +53,10 @@ class TrialLog:
         return iter(self._trials)
 
     def add(self, trial: Trial) -> None:
-        old = self.find(trial.binding, trial.change)
+        old = self.find(trial.binding, trial.candidate)
         self._trials = (*(one for one in self if one is not old), trial)
 
-    def find(self, binding: Binding, change: Change) -> Trial | None:
-        return next((one for one in self if (one.binding, one.change) == (binding, change)), None)
+    def find(self, binding: Binding, candidate: Candidate) -> Trial | None:
+        return next(
+            (one for one in self if (one.binding, one.candidate) == (binding, candidate)), None
+        )

@@ -346,7 +346,9 @@ class Provenance(_Record, frozen=True):
     path: str | None = None
     data_files: tuple[str, ...] = ()
     rewrites: tuple[str, ...] = ()
-    configurations: dict[str, str] = {}
+    matches: dict[str, int] = {}
+    """How many places each of the `rewrites` matched."""
+    tilings: dict[str, str] = field(default={}, name="configurations")
     digests: dict[str, str] = {}
     decomposed: tuple[str, ...] = ()
     holds_weights: bool = False

@@ -13,6 +13,8 @@ from iree_insight.device.choose import choose
 from iree_insight.device.description import DeviceDesc, SystemDesc
 from iree_insight.device.properties import PROPERTIES
 from iree_insight.errors import InsightError
+from iree_insight.experiment import catalogue
+from iree_insight.model.candidate import Candidate
 from iree_insight.model.recipe import Recipe
 from iree_insight.program.schema import Program
 from iree_insight.toolchain.flags import flag_name, split_flags
@@ -20,14 +22,7 @@ from iree_insight.toolchain.request import checked_pin
 
 Grid = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any] | Iterable[str]]
 MAX_POINTS = 10_000
-
-_TILING = "--iree-opt-data-tiling"
-_FUSION = "--iree-dispatch-creation-enable-aggressive-fusion"
-_ANY_TARGET = (["--iree-opt-level=O2"], ["--iree-opt-level=O3"], [_FUSION])
-_CPU = ([_TILING], [_TILING, "--iree-opt-level=O2"])
-_CPU_CONVOLUTIONS = ([_TILING, "--iree-global-opt-use-im2col-for-convs"],)
-_GPU = (["--iree-dispatch-creation-enable-fuse-horizontal-contractions"],)
-_FOLDED = (["--iree-opt-const-expr-max-size-increase-threshold=1024"],)
+_FOLDED_GROWTH_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -44,19 +39,20 @@ class PointSpec:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
-def default_grid(program: Program | None) -> list[list[str]]:
+def default_grid(program: Program | None) -> list[tuple[str, ...]]:
     """The flags that a sweep with no grid tries, after none at all. None is a failed compile."""
-    if program is None:
-        return [[], *_ANY_TARGET]
-    on_cpu = all(target.is_cpu for target in program.targets)
-    convolves = on_cpu and any(kernel.kind == "conv" for kernel in program.kernels)
-    folds = any(expression.folded for expression in program.expressions)
-    own = (
-        *(_CPU if on_cpu else _GPU),
-        *(_CPU_CONVOLUTIONS if convolves else ()),
-        *(_FOLDED if folds else ()),
-    )
-    return [[], *own, *_ANY_TARGET]
+    own: list[Candidate] = []
+    if program and all(target.is_cpu for target in program.targets):
+        tiling = catalogue.DATA_TILING.candidate
+        own += [tiling, tiling + catalogue.O2.candidate]
+        if any(kernel.kind == "conv" for kernel in program.kernels):
+            own.append(catalogue.IM2COL.candidate)
+    elif program:
+        own.append(catalogue.HORIZONTAL_FUSION.candidate)
+    if program and any(expression.folded for expression in program.expressions):
+        own.append(catalogue.growth_limit(_FOLDED_GROWTH_BYTES).candidate)
+    own += [one.candidate for one in (catalogue.O2, catalogue.O3, catalogue.FUSION)]
+    return [(), *(one.flags for one in own)]
 
 
 def specs(base: PointSpec, grid: Grid) -> list[PointSpec]:

@@ -14,8 +14,7 @@ from iree_insight.cost.estimate import estimate, total_s
 from iree_insight.derived import derived
 from iree_insight.device.description import parse
 from iree_insight.errors import InsightError
-from iree_insight.experiment.races import LEAST_GAIN
-from iree_insight.experiment.run import with_codegen_flags
+from iree_insight.experiment.noise import LEAST_DIFFERENCE, TimeRatio, Times, compare
 from iree_insight.frames import tables
 from iree_insight.frames.metrics import SUMMARY
 from iree_insight.frames.sources import provenance_facts
@@ -24,12 +23,16 @@ from iree_insight.interpret.binding import Binding
 from iree_insight.interpret.process_memory import resident
 from iree_insight.model import saved
 from iree_insight.model.invocation import Invocation
+from iree_insight.model.module import module_flags
 
 Setting = str | int | float | bool | None
 
 
 class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`baseline` is the first point with the same shapes that worked."""
+    """`baseline` is the first point with the same shapes that worked.
+
+    `rounds` has a call's seconds in each round. `unchecked` says why the outputs prove nothing.
+    """
 
     settings: dict[str, Setting]
     error: str | None = None
@@ -38,6 +41,8 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     measured_s: float | None = None
     spread_s: float | None = None
     outputs_differ: bool | None = None
+    rounds: tuple[float, ...] = ()
+    unchecked: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,12 +73,7 @@ class Point:
     @property
     def flags(self) -> tuple[str, ...]:
         """All the flags of the whole compile."""
-        invocation = self.invocation
-        return (
-            with_codegen_flags(invocation.program.provenance.flags, invocation.model.recipe.device)
-            if invocation
-            else ()
-        )
+        return module_flags(self.invocation.model) if self.invocation else ()
 
     def having(self, **changes: object) -> "Point":
         return replace(self, outcome=msgspec.structs.replace(self.outcome, **changes))
@@ -97,13 +97,33 @@ class SweepResult:
         before, after = self.seconds(self.points[point.outcome.baseline]), self.seconds(point)
         return before / after if before and after else None
 
+    def time_ratio(self, one: int, other: int | None) -> TimeRatio | None:
+        """The first point's time over the second's. Estimates have no noise."""
+        if other is None:
+            return None
+        ours, theirs = self.points[one], self.points[other]
+        new, old = self.seconds(ours), self.seconds(theirs)
+        if not (new and old):
+            return None
+        if not self.measured:
+            return TimeRatio(new / old, new / old, new / old)
+        return compare(_times(ours.outcome, 1), _times(theirs.outcome, -1))
+
     def beats(self, one: int, other: int) -> bool:
-        """Whether it is faster by more than both spreads, and by more than the least gain."""
-        points = self.points[one], self.points[other]
-        new, old = map(self.seconds, points)
-        if new is None or old is None:
-            return False
-        return old - new > max(LEAST_GAIN * old, sum(p.outcome.spread_s or 0 for p in points))
+        ratio = self.time_ratio(one, other)
+        return ratio is not None and ratio.is_faster
+
+    def speedup_text(self, index: int) -> str | None:
+        """A measured difference inside the noise is not given as a figure."""
+        point = self.points[index]
+        if (ratio := self.time_ratio(index, point.outcome.baseline)) is None:
+            return None
+        is_figure = ratio.is_faster or ratio.is_slower or not self.measured
+        return (
+            f"{1 / ratio.ratio:.2f}×"
+            if is_figure or index == point.outcome.baseline
+            else str(ratio)
+        )
 
     @property
     @derived
@@ -112,7 +132,9 @@ class SweepResult:
         return {
             index: point.outcome.baseline or 0
             for index, point in enumerate(self.points)
-            if self.speedup(point) and not point.outcome.outputs_differ
+            if self.speedup(point)
+            and not point.outcome.outputs_differ
+            and (index == point.outcome.baseline or not point.outcome.unchecked)
         }
 
     @property
@@ -152,7 +174,9 @@ class SweepResult:
         if self.fallback is None:
             return "No point has a known time."
         if not self.has_gain:
-            margin = "the noise" if self.measured else f"{LEAST_GAIN:.0%}"
+            if unchecked := self.points[self.fallback].outcome.unchecked:
+                return f"No point can win, as the outputs check nothing. {unchecked} Give inputs."
+            margin = "the noise" if self.measured else f"{LEAST_DIFFERENCE:.0%}"
             return f"No point beats its baseline by more than {margin}."
         level = self._level_with(self.fallback) if self.measured else []
         named = f"point{'s' if level[1:] else ''} {', '.join(map(str, level))}"
@@ -226,6 +250,18 @@ class SweepResult:
         fixing = f", with {pinned} fixed in its inputs" if pinned else ""
         tool = "iree-import-onnx (opset 17 or later)" if made.format == "onnx" else "iree-turbine"
         return f"First import {made.name} with {tool}{fixing}."
+
+
+def _times(outcome: Outcome, direction: int) -> Times:
+    """Some files hold only a point's median and spread, so rounds are made that have those.
+
+    They run in opposite directions for the two points of a pair, so that no noise cancels.
+    """
+    if outcome.rounds:
+        return Times(outcome.rounds)
+    median = outcome.measured_s or 0
+    share = direction * (outcome.spread_s or 0) / median
+    return Times(tuple(median * math.exp(step * share) for step in (-1, -0.5, 0, 0.5, 1)))
 
 
 def required_bytes(point: Point) -> int | None:

@@ -1,32 +1,25 @@
-"""Running a sweep: every compile first, in parallel, and only then the timings, one at a time."""
+"""Running a sweep. Points with the same shapes are built together, and then timed in turns."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from pathlib import Path
 
 from iree_insight.cost.devices import device_for
 from iree_insight.errors import InsightError
-from iree_insight.experiment import run as measure
-from iree_insight.experiment.inputs import Inputs
-from iree_insight.experiment.races import agree
-from iree_insight.model.compile import compile_program, read_program
+from iree_insight.experiment.builder import Builder
+from iree_insight.experiment.drivers import NotRunnable
+from iree_insight.experiment.experiment import Experiment
+from iree_insight.experiment.record import Record
+from iree_insight.experiment.runner import Runner
+from iree_insight.experiment.workload import Inputs, Unbound, Workload
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
 from iree_insight.sweeps import grid as grids
-from iree_insight.sweeps import remote
 from iree_insight.sweeps.grid import Grid, PointSpec
 from iree_insight.sweeps.points import Outcome, Point, SweepResult
-from iree_insight.toolchain import process, runtime
-from iree_insight.toolchain.parallel import in_parallel, local_width
-from iree_insight.toolchain.request import Request
+from iree_insight.toolchain import process
 
-_ROUNDS, _REPEATS = 3, 5
-_REMOTE_COMPILES = 64
-
-
-@dataclass(frozen=True)
-class RunInputs:
-    inputs: Inputs | None = None
+_LOG_CHARACTERS = 20_000
 
 
 def run(
@@ -34,42 +27,39 @@ def run(
     grid: Grid | None,
     *,
     function: str | None = None,
-    measuring: RunInputs | None = None,
+    runner: Runner | None = None,
+    inputs: Inputs | None = None,
     executor: Executor | None = None,
 ) -> SweepResult:
-    read = remote.reader(executor) if executor else read_program
-    width = _REMOTE_COMPILES if executor else local_width()
+    """With a `runner`, the points are measured."""
+    with process.scratch() as folder:
+        builder = Builder(folder, executor)
 
-    def compiled(specs: Sequence[PointSpec]) -> list[Point]:
-        def task(spec: PointSpec) -> Callable[[], Invocation]:
-            return lambda: Invocation.of(
-                CompiledModel(compile_program(spec.recipe.request(), read), spec.recipe)
-            )
+        def compiled(specs: Sequence[PointSpec]) -> list[Point]:
+            models = builder.compile([spec.recipe for spec in specs])
+            return [_point(*pair, function) for pair in zip(specs, models, strict=True)]
 
-        keys = [_key(spec.recipe.request()) for spec in specs]
-        found = in_parallel("compiling", dict(zip(keys, map(task, specs), strict=True)), width)
-        return [_point(spec, found[key], function) for spec, key in zip(specs, keys, strict=True)]
-
-    if grid is None:
-        [first] = compiled([base])
-        grid = grids.default_grid(first.invocation.program if first.invocation else None)
-    points = compiled(grids.specs(base, grid))
-    if measuring and measuring.inputs is not None:
-        points = [_with_inputs(point, measuring.inputs) for point in points]
-    points = _timed(points, measuring) if measuring else _with_baselines(points)
-    return SweepResult(base.recipe.source.name, points, measuring is not None)
-
-
-def _key(request: Request) -> Hashable:
-    return request.flags, tuple(sorted(request.pin.items()))
+        if grid is None:
+            [first] = compiled([base])
+            grid = grids.default_grid(first.invocation.program if first.invocation else None)
+        points = compiled(grids.specs(base, grid))
+        if runner:
+            points = [_runnable(point, runner, inputs) for point in points]
+        for group in _by_shapes(points):
+            if runner:
+                _measure(points, group, builder, runner, inputs)
+            working = [index for index in group if not points[index].outcome.error]
+            for index in working:
+                points[index] = points[index].having(baseline=working[0])
+    return SweepResult(base.recipe.source.name, points, runner is not None)
 
 
-def _point(spec: PointSpec, compiled: Invocation | InsightError, function: str | None) -> Point:
+def _point(spec: PointSpec, model: CompiledModel | InsightError, function: str | None) -> Point:
     point = Point(Outcome(dict(spec.settings)))
-    if isinstance(compiled, InsightError):
-        return _failed(point, compiled)
+    if isinstance(model, InsightError):
+        return _failed(point, model)
     try:
-        invocation = compiled.with_recipe(spec.recipe)
+        invocation = Invocation.of(model)
         if spec.edits:
             device = device_for(invocation).replace(**spec.edits)
             invocation = invocation.with_recipe(spec.recipe.with_device(device))
@@ -80,89 +70,77 @@ def _point(spec: PointSpec, compiled: Invocation | InsightError, function: str |
         return _failed(point, error)
 
 
-def _with_inputs(point: Point, inputs: Inputs) -> Point:
+def _runnable(point: Point, runner: Runner, inputs: Inputs | None) -> Point:
     """Inputs bind the dimensions that a point leaves open, and must agree with the others."""
     if point.invocation is None:
         return point
     try:
-        invocation = measure.bound_to_inputs(point.invocation, inputs)
+        invocation = Workload.of(point.invocation, inputs).invocation
         for name, size in point.invocation.binding.dims.items():
             if invocation.dims[name] != size:
                 raise InsightError(
                     f"{name} is {size} here, and {invocation.dims[name]} in the inputs."
                 )
     except InsightError as error:
-        return _failed(Point(point.outcome), error)
-    return Point(point.outcome, invocation)
+        return _failed(point if isinstance(error, Unbound) else Point(point.outcome), error)
+    point = Point(point.outcome, invocation)
+    try:
+        runner.devices_for(invocation, invocation.model.recipe.device)
+    except NotRunnable as error:
+        return _failed(point, error)
+    return point
 
 
 def _failed(point: Point, error: InsightError) -> Point:
-    return point.having(error=str(error), log=error.log[-20_000:])
+    return point.having(error=str(error), log=error.log[-_LOG_CHARACTERS:])
 
 
-def _shapes(invocation: Invocation) -> Hashable:
-    return tuple(sorted((invocation.program.provenance.pin | invocation.binding.dims).items()))
+def _by_shapes(points: Sequence[Point]) -> list[list[int]]:
+    groups: dict[Hashable, list[int]] = {}
+    for index, point in enumerate(points):
+        if (invocation := point.invocation) and not point.outcome.error:
+            sizes = invocation.program.provenance.pin | invocation.binding.dims
+            values = sorted(invocation.binding.values.items())
+            groups.setdefault((*sorted(sizes.items()), *values), []).append(index)
+    return [*groups.values()]
 
 
-def _with_baselines(points: list[Point]) -> list[Point]:
-    firsts: dict[Hashable, int] = {}
-    return [
-        point.having(baseline=firsts.setdefault(_shapes(point.invocation), index))
-        if point.invocation and not point.outcome.error
-        else point
-        for index, point in enumerate(points)
-    ]
+def _measure(
+    points: list[Point], group: list[int], builder: Builder, runner: Runner, inputs: Inputs | None
+) -> None:
+    records = [Record(invocation=points[index].invocation) for index in group]
+    builder.finish(records)
+    with process.scratch() as folder:
+        if experiment := _started(runner, records, inputs, folder):
+            experiment.check(one for one in records if one is not experiment.baseline)
+            experiment.time(records)
+    for index, record in zip(group, records, strict=True):
+        points[index] = _with_record(points[index], record)
+        if record.module:
+            record.module.unlink(missing_ok=True)
 
 
-def _timed(points: list[Point], measuring: RunInputs) -> list[Point]:
-    """Modules are finished on this machine and for its CPU, even if an executor compiled them."""
+def _started(
+    runner: Runner, records: Sequence[Record], inputs: Inputs | None, folder: Path
+) -> Experiment | None:
+    """The baseline is the first point that runs."""
+    attempts = (
+        Experiment.start(runner, Workload.of(one.analysed, inputs), one, folder)
+        for one in records
+        if not one.error
+    )
+    return next(filter(None, attempts), None)
 
-    def key(invocation: Invocation) -> Hashable:
-        return _key(measure.module_request(invocation, invocation.model.recipe.device))
 
-    def finish(invocation: Invocation) -> Callable[[], None]:
-        def into_the_cache() -> None:
-            measure.require_runnable(invocation)
-            with measure.finished(invocation, invocation.model.recipe.device):
-                pass
-
-        return into_the_cache
-
-    invocations = {
-        index: point.invocation for index, point in enumerate(points) if point.invocation
-    }
-    keys = {
-        index: (key(invocation), _shapes(invocation)) for index, invocation in invocations.items()
-    }
-    tasks: dict[Hashable, Callable[[], None]] = {keys[i]: finish(b) for i, b in invocations.items()}
-    errors = in_parallel("generating code", tasks, local_width())
-    baselines: dict[Hashable, tuple[int, list[list[float]]]] = {}
-    points = list(points)
-    calls: dict[int, list[float]] = {}
-    # The points take turns, so that a busy moment on the machine does not decide the winner.
-    turns = [*invocations.items()] * _ROUNDS
-    for done, (index, invocation) in enumerate(turns):
-        process.report_count("timing", done, len(turns))
-        point = points[index]
-        if point.outcome.error:
-            continue
-        try:
-            if error := errors[keys[index]]:
-                raise error
-            with measure.prepared(
-                invocation, invocation.model.recipe.device, **vars(measuring)
-            ) as runnable:
-                seconds = runtime.wall_times(runnable.call, measure.WARM_UPS + _REPEATS)
-                if point.outcome.baseline is None:
-                    outputs = runtime.outputs(runnable.call)
-                    first, expected = baselines.setdefault(_shapes(invocation), (index, outputs))
-                    point = point.having(
-                        baseline=first, outputs_differ=not agree(outputs, expected)
-                    )
-        except InsightError as error:
-            points[index] = _failed(point, error)
-            continue
-        calls.setdefault(index, []).extend(seconds[measure.WARM_UPS :])
-        median, spread = measure.median_and_spread(calls[index])
-        points[index] = point.having(measured_s=median, spread_s=spread)
-    return points
+def _with_record(point: Point, record: Record) -> Point:
+    if record.error:
+        return _failed(point, record.error)
+    assert record.times is not None and record.check is not None
+    is_checked = record.check.verdict != "unchecked"
+    return point.having(
+        measured_s=record.times.seconds,
+        spread_s=record.times.spread_s,
+        rounds=record.times.rounds,
+        outputs_differ=record.differs if is_checked else None,
+        unchecked="" if is_checked else record.check.reason,
+    )

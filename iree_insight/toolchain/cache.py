@@ -11,7 +11,6 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +20,7 @@ import xxhash
 
 from iree_insight.errors import InsightError
 from iree_insight.files import copy_atomically, write_atomically
+from iree_insight.input_guard import note_input
 from iree_insight.toolchain import cache_size, process
 from iree_insight.units import parse_bytes
 
@@ -28,7 +28,6 @@ DEFAULT_LIMIT = "2GiB"
 _SUFFIX = cache_size.SUFFIX
 _CHECKSUM_BYTES = 16
 _ATTEMPTS = 3
-_recorded: ContextVar[set[Path] | None] = ContextVar("recorded", default=None)
 T = TypeVar("T")
 
 
@@ -141,20 +140,8 @@ def code_digest(*patterns: str) -> str:
     return xxhash.xxh3_128_hexdigest(b"".join(file.read_bytes() for file in files))
 
 
-@contextlib.contextmanager
-def recording_reads() -> Iterator[set[Path]]:
-    """Collects the user's files that the entries used by this thread in the block depend on."""
-    found: set[Path] = set()
-    token = _recorded.set(found)
-    try:
-        yield found
-    finally:
-        _recorded.reset(token)
-
-
 def _record(reads: Iterable[str], base: Path) -> None:
-    if (found := _recorded.get()) is not None:
-        found.update(base / read for read in reads if not read.endswith(_SUFFIX))
+    note_input(*(base / read for read in reads if not read.endswith(_SUFFIX)))
 
 
 def cached(

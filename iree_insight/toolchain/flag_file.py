@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from iree_insight.errors import InsightError
 from iree_insight.toolchain.flag_paths import named_folders, named_paths, with_paths
 
 FLAGS_FILE = "flags.txt"
@@ -43,3 +44,10 @@ def _quoted(flag: str) -> str:
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines), "utf-8", "replace", newline="\n")
+
+
+def write_runtime_flags(path: Path, flags: Sequence[str]) -> None:
+    """The runtime's `--flagfile` has a flag a line, and no quoting."""
+    if broken := next((flag for flag in flags if "\n" in flag or "\r" in flag), None):
+        raise InsightError(f"IREE's tools cannot take a name with a line break: {broken!r:.200}.")
+    write_lines(path, flags)

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from iree_insight.errors import InsightError
 from iree_insight.files import decode, real_path
+from iree_insight.input_guard import note_input
 from iree_insight.toolchain.flag_paths import named_files as named_files
 from iree_insight.toolchain.flag_paths import takes_a_path
 
+HOST_CPU_FLAG = "--iree-llvmcpu-target-cpu=host"
 _DEVICE = "iree-hal-target-device"
 _BACKENDS = "iree-hal-local-target-device-backends"
 _LEGACY_BACKENDS = "iree-hal-target-backends"
@@ -79,6 +81,7 @@ def expanded(flags: Iterable[str], within: tuple[Path, ...] = ()) -> tuple[str, 
         except (OSError, ValueError) as error:
             cause = str(getattr(error, "strerror", error)).lower()
             raise InsightError(f"Cannot read the flags in {flag[1:200]}: {cause}.") from None
+        note_input(file)
         if file in within:
             raise InsightError(f"The flags in {flag[1:]} name that same file again.")
         words += expanded(_words_of_file(text), (*within, file))
@@ -154,7 +157,7 @@ def _target(flags: Sequence[str]) -> list[str]:
     for flag, device in _GPU_DEVICES.items():
         if flag in named:
             return [f"--{_DEVICE}={device}"]
-    host = [] if named & _TARGET_FLAGS else ["--iree-llvmcpu-target-cpu=host"]
+    host = [] if named & _TARGET_FLAGS else [HOST_CPU_FLAG]
     return [f"--{_DEVICE}=local", *backend, *host]
 
 

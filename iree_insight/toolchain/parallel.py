@@ -21,13 +21,17 @@ def local_width() -> int:
 
 
 def in_parallel(
-    activity: str, tasks: Mapping[K, Callable[[], T]], width: int
+    activity: str,
+    tasks: Mapping[K, Callable[[], T]],
+    width: int,
+    *,
+    timeout_s: float | None = None,
 ) -> dict[K, T | InsightError]:
     """Each task's result or error. An interrupt ends the tasks' children before it is raised."""
     cancel = threading.Event()
 
     def attempt(task: Callable[[], T]) -> T | InsightError:
-        with process.supervised(cancel=cancel):
+        with process.supervised(cancel=cancel, timeout_s=timeout_s):
             try:
                 process.check_cancelled()
                 return task()

@@ -40,6 +40,10 @@ class Cancelled(BaseException):
     """The caller withdrew the work. Like an interrupt, it passes every handler of errors."""
 
 
+class TimedOut(InsightError):
+    """A child took longer than its limit, and was ended."""
+
+
 class FolderFull(InsightError):
     """The temporary folder has no room, which is no fault of the input."""
 
@@ -78,6 +82,13 @@ def supervised(
         _supervision.reset(token)
 
 
+@contextlib.contextmanager
+def uncancelled() -> Iterator[None]:
+    """For cleaning up, which must be done even when the work was withdrawn."""
+    with supervised(cancel=threading.Event()):
+        yield
+
+
 def has_progress_listener() -> bool:
     return _supervision.get().progress is not None
 
@@ -88,10 +99,17 @@ def report(activity: str) -> None:
         listener(activity)
 
 
+class Count(str):
+    """How far a long `activity` is, with a bar that any listener can show as text."""
+
+    activity: str
+
+
 def report_count(activity: str, done: int, total: int) -> None:
-    """Report how far a long activity is, with a bar that any listener can show as text."""
     filled = _BAR_WIDTH * done // max(total, 1)
-    report(f"{activity} {'█' * filled}{'░' * (_BAR_WIDTH - filled)} {done}/{total}")
+    count = Count(f"{activity} {'█' * filled}{'░' * (_BAR_WIDTH - filled)} {done}/{total}")
+    count.activity = activity
+    report(count)
 
 
 def check_cancelled() -> None:
@@ -166,17 +184,25 @@ class Finished:
 
 
 def run(
-    argv: Sequence[str | Path], *, env: Mapping[str, str] | None = None, cwd: Path | None = None
+    argv: Sequence[str | Path],
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    stdin: Path | None = None,
+    stdout: Path | None = None,
 ) -> Finished:
-    """Run a program to its end, with no shell. An interrupt ends it and all that it started."""
+    """Run a program to its end, with no shell. An interrupt ends it and all that it started.
+
+    `stdin` and `stdout` are files for it to read and to write.
+    """
     check_cancelled()
     with contextlib.ExitStack() as stack:
         try:
             group = stack.enter_context(process_group())
             child = group.start(
                 [os.fspath(word) for word in argv],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
+                stdin=stack.enter_context(stdin.open("rb")) if stdin else subprocess.DEVNULL,
+                stdout=stack.enter_context(stdout.open("wb")) if stdout else subprocess.PIPE,
                 stderr=subprocess.PIPE,  # A file would lose output in silence on a full disk.
                 env={**os.environ, **(env or {})},
                 cwd=cwd,
@@ -190,11 +216,11 @@ def run(
         stderr: list[bytes] = []
         drain = threading.Thread(target=_drain, args=(child.stderr, stderr), daemon=True)
         drain.start()
-        threading.Thread(target=_pump, args=(child.stdout, lines), daemon=True).start()
-        stdout, activity = _follow(child, group, lines)
+        threading.Thread(target=_pump, args=(child, lines), daemon=True).start()
+        printed, activity = _follow(child, group, lines)
         group.kill()
         drain.join()
-    return Finished(child.returncode, stdout, b"".join(stderr).decode(errors="replace"), activity)
+    return Finished(child.returncode, printed, b"".join(stderr).decode(errors="replace"), activity)
 
 
 def _drain(stream: IO[bytes], chunks: list[bytes]) -> None:
@@ -202,9 +228,11 @@ def _drain(stream: IO[bytes], chunks: list[bytes]) -> None:
         chunks.append(stream.read())
 
 
-def _pump(stream: IO[bytes], lines: queue.SimpleQueue[str | None]) -> None:
+def _pump(child: subprocess.Popen[bytes], lines: queue.SimpleQueue[str | None]) -> None:
+    if child.stdout is None:
+        child.wait()
     with contextlib.suppress(ValueError):  # The pipe is closed under us on an interrupt.
-        for line in stream:
+        for line in child.stdout or ():
             lines.put(line.decode(errors="replace"))
     lines.put(None)
 
@@ -212,15 +240,15 @@ def _pump(stream: IO[bytes], lines: queue.SimpleQueue[str | None]) -> None:
 def _follow(
     child: subprocess.Popen[bytes], group: Group, lines: queue.SimpleQueue[str | None]
 ) -> tuple[str, str]:
-    timeout_s = _supervision.get().timeout_s or _configured_timeout_s()
+    limit_s = timeout_s()
     started = time.monotonic()
     output: list[str] = []
     activity = ""
     while True:
         check_cancelled()
-        if timeout_s is not None and time.monotonic() - started > timeout_s:
+        if limit_s is not None and time.monotonic() - started > limit_s:
             during = f" during this step: {activity}" if activity else ""
-            raise InsightError(f"Timed out after {timeout_s:g} s{during}.")
+            raise TimedOut(f"Timed out after {limit_s:g} s{during}.")
         try:
             line = lines.get(timeout=_POLL_S)
         except queue.Empty:
@@ -235,6 +263,11 @@ def _follow(
             report(activity)
         else:
             output.append(line)
+
+
+def timeout_s() -> float | None:
+    """How long a child of this thread may take."""
+    return _supervision.get().timeout_s or _configured_timeout_s()
 
 
 def _configured_timeout_s() -> float | None:

@@ -37,8 +37,8 @@ _ELSEWHERE = {
 class Request(msgspec.Struct, frozen=True):
     """One compile. The source is the file at `path`, or else `content`.
 
-    A tuned one names `rewrites` of `worker/rewrites/`, and has the text of some executables'
-    `configurations`, by name, to use in place of those that IREE chooses. A source that
+    A tuned one names `rewrites` of `worker/rewrites/`. Its `tilings` have the text of a `Tiling`
+    for some executables, by name, in place of the tiles that IREE chooses. A source that
     `is_dumps` is a folder of dumped phases, and `path` is its `stream` dump.
     """
 
@@ -49,7 +49,7 @@ class Request(msgspec.Struct, frozen=True):
     pin: dict[str, int] = {}
     flags: tuple[str, ...] = ()
     rewrites: tuple[str, ...] = ()
-    configurations: dict[str, str] = {}
+    tilings: dict[str, str] = {}
     compiler: OtherCompiler | None = None
     is_dumps: bool = False
 
@@ -81,7 +81,7 @@ class Request(msgspec.Struct, frozen=True):
             self.flags,
             tools,
             self.rewrites,
-            self.configurations,
+            self.tilings,
             sources=[require_file(self.path)] if self.path else [],
             others=named_files(self.flags),
         )

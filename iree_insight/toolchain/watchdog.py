@@ -9,13 +9,13 @@ import functools
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 
 @contextlib.contextmanager
 def watchdog(
-    command: str, *arguments: Path, pipe: int = subprocess.PIPE
+    command: str, *arguments: str | Path, pipe: int = subprocess.PIPE
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A shell that leads a process group, and runs `command` if we die within the block."""
     script = f'trap "" TERM HUP INT; read -r _; {command}'
@@ -40,6 +40,11 @@ def removed_at_death(folder: Path) -> contextlib.AbstractContextManager[object]:
     if sys.platform == "win32":
         return contextlib.nullcontext()
     return watchdog('rm -rf -- "$1"', folder, pipe=_lifeline(os.getpid())[0])
+
+
+def run_at_death(argv: Sequence[str]) -> contextlib.AbstractContextManager[object]:
+    """On Windows nothing is run."""
+    return contextlib.nullcontext() if sys.platform == "win32" else watchdog('"$@"', *argv)
 
 
 def held_by_tools() -> tuple[int]:

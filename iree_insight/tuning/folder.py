@@ -1,40 +1,68 @@
 """The files from which the bare `iree-compile` builds a tuned module."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from iree_insight.errors import InsightError
-from iree_insight.experiment.run import module_request
+from iree_insight.model.compile import checkpoint_of
+from iree_insight.model.compiled import CompiledModel
+from iree_insight.model.host_cpu import named_cpu_flags
 from iree_insight.model.invocation import Invocation
+from iree_insight.model.module import module_flags, module_request, tuned_executables
 from iree_insight.toolchain import cache, process
 from iree_insight.toolchain.compilers import program_of
 from iree_insight.toolchain.flag_file import FLAGS_FILE, write_flag_file
-from iree_insight.toolchain.flags import write_configurations
+from iree_insight.toolchain.flags import merged, write_configurations
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.kernels.compile import failure_text
 
-SOURCE, MODULE = "model.mlirbc", "model.vmfb"
+SOURCE, MODULE, GUARD = "model.mlirbc", "model.vmfb", "check-kernels.mlir"
 COMMAND = (SOURCE, f"@{FLAGS_FILE}", "-o", MODULE)
+_GUARD_FLAG = (
+    "--iree-hal-preprocess-executables-with="
+    f"builtin.module(iree-transform-dialect-interpreter{{library-file-name={GUARD}}})"
+)
 
 
-def write_files(invocation: Invocation, folder: Path) -> None:
-    made = invocation.program.provenance
-    request = module_request(invocation, invocation.model.recipe.device)
+def write_files(invocation: Invocation, cpu_flags: Sequence[str], folder: Path) -> None:
+    """`cpu_flags` name the CPU that "host" was for the tuning."""
+    model, made = _for_cpu(invocation.model, cpu_flags), invocation.program.provenance
+    request = module_request(model)
 
     def make() -> tuple[str, ...]:
         run_job("iree_insight.worker.jobs.source:write_source", (request, str(folder / SOURCE)))
         return made.data_files
 
-    cache.cached_file(request.key("source"), folder / SOURCE, make, base=request.folder)
-    substitutes = write_configurations(request.configurations, folder)
+    untiled = msgspec.structs.replace(request, tilings={})
+    cache.cached_file(untiled.key("source"), folder / SOURCE, make, base=request.folder)
+    substitutes = write_configurations(tuned_executables(model), folder)
     own = [flag.replace(f"={folder.as_posix()}/", "=") for flag in substitutes]
+    if substitutes:
+        # A kernel's file has the small weights that IREE put into it, so it fits no other model.
+        payload = request, checkpoint_of(request, made)
+        guard = run_job("iree_insight.worker.jobs.kernel_guard:kernel_guard", payload)
+        (folder / GUARD).write_bytes(guard)
+        own.append(_GUARD_FLAG)
     phase = "input" if made.rewrites else made.phase
     own += [] if phase == "start" else [f"--compile-from={phase}"]
-    write_flag_file(request.flags, folder, own)
+    write_flag_file(merged(module_flags(model), cpu_flags), folder, own)
 
 
-def build_bare(invocation: Invocation, folder: Path) -> Path:
+def _for_cpu(model: CompiledModel, cpu_flags: Sequence[str]) -> CompiledModel:
+    """On another machine than the one that tuned it, "host" would give other kernels."""
+    if named_cpu_flags(model.request()) == tuple(cpu_flags):
+        return model
+    made = model.program.provenance
+    made = msgspec.structs.replace(made, flags=merged(made.flags, cpu_flags))
+    return replace(model, program=msgspec.structs.replace(model.program, provenance=made))
+
+
+def build_bare(invocation: Invocation, cpu_flags: Sequence[str], folder: Path) -> Path:
     """The module, as the user's own command will build it."""
-    write_files(invocation, folder)
+    write_files(invocation, cpu_flags, folder)
     process.report("building with iree-compile")
     finished = process.run(
         [program_of(invocation.model.recipe.source.compiler), *COMMAND], cwd=folder

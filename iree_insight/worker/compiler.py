@@ -55,6 +55,7 @@ class Compiler:
         self.torch = import_torch(request) if request.format == "pt2" else None
         self.parsed_file = ""
         self.statistics: dict[str, str] = {}
+        self.matches: dict[str, int] = {}
         self._parsed_beside: list[ir.Module] = []
         self._errors: list[Diagnostic] = []
         self._session = compat.Session()

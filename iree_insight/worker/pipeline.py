@@ -6,7 +6,6 @@ from pathlib import Path
 
 from iree.compiler import ir
 
-from iree_insight.toolchain.flags import write_configurations
 from iree_insight.toolchain.request import Request
 from iree_insight.worker import compat
 from iree_insight.worker.compiler import Compiler, Unreadable
@@ -98,7 +97,6 @@ def run_pipeline(request: Request, folder: Path, *observers: Observer, phase: st
     flags = [flag for observer in observers for flag in observer.flags()]
     if wanting(Point.BEFORE_CONST_EVAL):
         flags += _snapshot_flags(folder)
-    flags += write_configurations(request.configurations, folder)
     if request.is_foreign:
         dumps = bool(request.rewrites) or any(observer.reads_modules for observer in observers)
         compiler: Compiler = ForeignCompiler(request, folder, flags, dumps=dumps)

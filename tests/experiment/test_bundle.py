@@ -90,6 +90,19 @@ def test_only_an_earlier_bundle_is_replaced(analysis, tmp_path):
         analysis.bundle(tmp_path / "notes.txt")
 
 
+def test_inputs_that_the_disk_has_no_room_for_are_not_made(analysis, tmp_path):
+    with pytest.raises(ii.InsightError, match=r"This needs 128\.00 TiB, and the disk"):
+        analysis.at(shapes=[(1 << 40, 32)]).bundle(tmp_path / "new")
+    assert [*tmp_path.iterdir()] == []
+
+
+def test_a_line_break_in_a_name_starts_no_line(tmp_path):
+    source = tmp_path / "m\n    rm -rf ~.mlir"
+    source.write_text(SOURCE)
+    folder = ii.analyze(source).at(shapes=[(5, 32)]).bundle(tmp_path / "run")
+    assert (folder / "README.txt").read_text().startswith("m\\n    rm -rf ~.mlir: @project")
+
+
 def test_an_unbound_dimension_is_named_and_nothing_is_written(tmp_path):
     unbound = ii.analyze(SOURCE)
     for command_id in (None, 0):

@@ -5,6 +5,7 @@ import pytest
 
 import iree_insight as ii
 from iree_insight.experiment.harness import FLAGS, harness
+from iree_insight.experiment.runner import input_flags
 from iree_insight.model.codegen import executables_of
 from tests.inputs import CASES, HOST_FLAGS, run
 from tests.interpret import profiler
@@ -20,7 +21,7 @@ def test_a_dispatch_with_a_dynamic_shape_runs_alone(tmp_path):
     with pytest.raises(ii.InsightError, match="depends on arg0_dim0, which is not bound"):
         second_product(analysis)
     program = second_product(analysis.at(dims={"arg0_dim0": 5}))
-    inputs = program.inputs
+    inputs = input_flags(program.call, str)
     module = profiler.compile_module(program.text, tmp_path, *HOST_FLAGS, *FLAGS)
     kernels, _ = profiler.profile(module, "main", [], *inputs)
     assert kernels == {analysis.commands.symbol[1]: 1}

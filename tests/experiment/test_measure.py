@@ -5,13 +5,13 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import iree_insight as ii
-from iree_insight.experiment import run as measure
 from iree_insight.experiment.join import seconds_by_command
 from iree_insight.frames.timings import timing_frame
-from iree_insight.toolchain import runtime
 from tests.cost.programs import SOURCE
+from tests.experiment import running
 from tests.inputs import run
 
 
@@ -21,13 +21,18 @@ def analysis():
 
 
 def outputs(analysis, **options):
-    with measure.prepared(analysis._invocation, **options) as runnable:
-        return runtime.outputs(runnable.call)
+    return [one.ravel().tolist() for one in running.outputs(analysis, **options)]
+
+
+def events_of(analysis, calls):
+    """Those of so many calls on one core."""
+    with running.prepared(analysis) as (runner, one):
+        return runner.profile(one, calls - 2).events
 
 
 def test_rows_match_the_estimates_and_are_saved(analysis, tmp_path):
     looped = analysis.at(function="repeat", values={1: 20})
-    frame = looped.measure(repeats=3)
+    frame = looped.measure(repeats=3, cores=1)
     keys = ["command_id", "command", "symbol", "executions"]
     assert frame[keys].equals(looped.estimate()[keys])
     assert frame.query("command == 'dispatch'")["executions"].tolist() == [20]
@@ -42,35 +47,26 @@ def test_call_sites_of_one_kernel_are_told_apart(analysis):
     twice = analysis.at(function="twice", shapes=[(10,), (5000,)])
     sites = twice.commands.query("executions == 1 and command == 'dispatch'")
     assert (len(sites), sites["symbol"].nunique()) == (2, 1)
-    with measure.prepared(twice._invocation) as runnable:
-        events = [e for e in runtime.profile(runnable.call, 3) if e.op == "dispatch"]
-    marked = [
-        runtime.Event(e.record_type, e.op, e.key, e.submission_id, duration_ns=place * 10**9)
-        for place, e in enumerate(events, 1)
-    ]
-    found = seconds_by_command(twice._invocation.execution, marked, 3, in_order=True)
+    events = [event for event in events_of(twice, 3) if event.op == "dispatch"]
+    marked = [replace(event, duration_ns=place * 10**9) for place, event in enumerate(events, 1)]
+    found = seconds_by_command(twice._invocation.execution, marked, 3)
     assert [found[i].tolist() for i in sites["command_id"]] == [[1, 3, 5], [2, 4, 6]]
     with pytest.raises(ii.InsightError, match="profiler saw 2 runs"):
-        seconds_by_command(twice._invocation.execution, marked[:4], 3, in_order=True)
+        seconds_by_command(twice._invocation.execution, marked[:4], 3)
 
 
 def test_copies_account_for_the_time_that_the_profiler_gives_their_submission(analysis):
     """The source copies 1,024 and 3,072 floats, and the submission runs nothing else."""
-    concat = analysis.at(function="concat")._invocation
-    with measure.prepared(concat) as runnable:
-        events = runtime.profile(runnable.call, 1)
-    [whole_s] = (event.duration_ns / 1e9 for event in events if event.op == "execute")
-    found = seconds_by_command(concat.execution, events, 1, in_order=True)
-    assert whole_s > 0
-    assert [seconds.item() for seconds in found.values()] == pytest.approx(
-        [whole_s / 4, whole_s * 3 / 4]
-    )
+    concat = analysis.at(function="concat")
+    events = events_of(concat, 3)
+    whole_s = np.array([event.duration_ns / 1e9 for event in events if event.op == "execute"])
+    found = seconds_by_command(concat._invocation.execution, events, 3)
+    assert whole_s.all()
+    np.testing.assert_allclose([*found.values()], [whole_s / 4, whole_s * 3 / 4])
 
 
-def test_on_two_cores_copies_cannot_be_timed(analysis, monkeypatch):
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    device = ii.DeviceDesc(0, "CPU", NUM_CORES=2)
-    rows = analysis.at(function="repeat", values={1: 3}).measure(device=device, repeats=2)
+def test_on_two_cores_copies_cannot_be_timed(analysis):
+    rows = analysis.at(function="repeat", values={1: 3}).measure(cores=2, repeats=2)
     assert rows["measured_s"].notna().equals((rows["command"] == "dispatch").astype(bool))
 
 
@@ -97,7 +93,7 @@ def test_a_call_with_no_commands_has_no_rows(analysis):
 
 def test_a_refit_follows_inputs_that_bound_the_shapes(analysis):
     add = analysis.at(function="add")
-    [seconds] = add.measure([np.ones(100_000)], repeats=2)["measured_s"]
+    [seconds] = add.measure([np.ones(100_000)], repeats=2, cores=1)["measured_s"]
     [fitted] = add.at(shapes=[(100_000,)]).estimate(add.refit())["predicted_s"]
     assert fitted == pytest.approx(seconds, rel=0.1)
 
@@ -136,7 +132,7 @@ def test_bad_arguments(analysis, function, options, cause):
 def test_what_cannot_run_here_says_why(analysis, tmp_path):
     with pytest.raises(ii.InsightError, match="of memory, and this machine has"):
         analysis.at(function="add", shapes=[(1 << 45,)]).measure()
-    with pytest.raises(ii.InsightError, match="Only CPU code is measured"):
+    with pytest.raises(ii.InsightError, match="needs a hip device, and this machine has none"):
         ii.analyze(SOURCE, device="mi300x").measure()
     with pytest.raises(ii.InsightError, match="was not saved as a file"):
         ii.load(analysis.save(tmp_path / "a.insight")).measure()

@@ -21,6 +21,7 @@ from tests.cost.programs import SOURCE
 from tests.inputs import CASES, program, run
 
 MODE = "--device_profiling_mode=host-execution,executable-metadata"
+ONE_CORE = ii.DeviceDesc(0, "CPU", NUM_CORES=1)
 SYSROOT = Path("/usr/aarch64-linux-gnu")
 
 
@@ -84,7 +85,7 @@ def test_one_call_gives_the_times_that_iree_prints(analysis, tmp_path):
 
 
 def test_a_loop_is_summed_and_its_trip_count_checked(analysis, tmp_path):
-    looped = analysis.at(function="repeat", values={1: 6})
+    looped = analysis.at(function="repeat", values={1: 6}, device=ONE_CORE)
     profile = record(looped.bundle(tmp_path))
     [seconds] = looped.measure(profile=profile).query("command == 'dispatch'").measured_s
     assert seconds == pytest.approx(sum(printed(profile)))
@@ -94,7 +95,31 @@ def test_a_loop_is_summed_and_its_trip_count_checked(analysis, tmp_path):
             looped.at(values={1: trips}).measure(profile=profile)
 
 
+def test_a_bundle_records_what_its_profile_is_of(tmp_path):
+    """All of these run the same kernel, and allocate the same size."""
+    source = """func.func @main(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
+      %y = arith.mulf %x, %x : tensor<?x?xf32>
+      return %y : tensor<?x?xf32>
+    }"""
+    wide, shapes = ii.analyze(source).at(shapes=[(2, 64)]), [(2, 64)]
+    profile = record(wide.bundle(tmp_path))
+    scalar = ii.analyze(source, flags="--iree-llvmcpu-target-vector-width-in-bytes=4")
+    for other, cause in [
+        (wide.at(shapes=[(64, 2)]), "its shapes and values"),
+        (scalar.at(shapes=shapes), "its flags"),
+        (ii.analyze(source.replace("mulf", "addf")).at(shapes=shapes), "its model"),
+    ]:
+        with pytest.raises(ii.InsightError, match=f"Its bundle differs in {cause}"):
+            other.measure(profile=profile)
+    wide.bundle(tmp_path)
+    assert len(wide.measure(profile=profile)) == 1
+    (tall := wide.at(shapes=[(64, 2)])).bundle(tmp_path)
+    with pytest.raises(ii.InsightError, match="before its folder got another bundle"):
+        tall.measure(profile=profile)
+
+
 def test_threads_and_bad_files(analysis, tmp_path):
+    analysis = analysis.at(device=ONE_CORE)
     joined = analysis.at(function="concat")
     flags = joined.bundle(tmp_path) / "run.flags"
     assert joined.measure(profile=record(tmp_path)).measured_s.notna().all()

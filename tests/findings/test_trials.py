@@ -9,9 +9,8 @@ from click.testing import CliRunner
 
 import iree_insight as ii
 from iree_insight.cli import main
-from iree_insight.findings import candidates
-from iree_insight.findings.finding import Candidate
-from iree_insight.model.trial import Change
+from iree_insight.experiment import catalogue
+from iree_insight.model.candidate import Candidate
 from iree_insight.toolchain import process
 from iree_insight.toolchain.compilers import find_compiler, version_of
 from iree_insight.toolchain.flags import flag_name
@@ -101,14 +100,16 @@ def test_unpacking_is_booked_at_its_net_growth():
 
 
 def test_early_tiling_keeps_eight_times_as_much_of_an_i4_weight():
-    analysis = case("i4_pack.mlir", "--iree-opt-data-tiling")
+    """The tiles of an integer matmul follow from the CPU's dot-product instructions."""
+    tiling = "--iree-opt-data-tiling", "--iree-llvmcpu-target-cpu=icelake-server"
+    analysis = case("i4_pack.mlir", *tiling)
     if RELEASE < (3, 14):
         assert EARLY not in finding(analysis, "startup_constants")["message"]
         return
     row = trial(analysis, "startup_constants", EARLY)
     assert (row["verdict"], row["required_bytes_delta"]) == ("worse", 8 * 32768)
     assert "element type i4" in finding(analysis, "startup_constants")["message"]
-    again = case("i4_pack.mlir", "--iree-opt-data-tiling", EARLY)
+    again = case("i4_pack.mlir", *tiling, EARLY)
     assert "tile the data" not in finding(again, "startup_constants")["message"]
 
 
@@ -151,7 +152,9 @@ def test_with_no_locations_a_finding_names_its_kernel():
 
 def propose(monkeypatch, **flags):
     for name, flag in flags.items():
-        monkeypatch.setattr(candidates, name, Candidate(name, Change(tuple(flag.split()))))
+        monkeypatch.setattr(
+            catalogue, name, catalogue.Suggestion(name, Candidate(tuple(flag.split())))
+        )
 
 
 def test_a_candidate_fails_if_its_outputs_differ_or_it_does_not_link(monkeypatch):
@@ -181,9 +184,9 @@ def test_a_flag_that_the_installed_compiler_lacks_is_dropped(monkeypatch):
 @pytest.mark.parametrize("release", [None, "3.10.0", "3.13.0"])
 def test_a_candidate_is_offered_to_the_releases_that_have_it(release):
     compiler = release and find_compiler(other_compiler(release))
-    listed = [one for one in vars(candidates).values() if isinstance(one, Candidate)]
-    flags = [flag for one in (*listed, candidates.growth_limit(0)) for flag in one.change.flags]
-    offered = [flag for flag in flags if candidates.is_in_release(flag, version_of(compiler))]
+    listed = [one for one in vars(catalogue).values() if isinstance(one, catalogue.Suggestion)]
+    flags = [flag for one in (*listed, catalogue.growth_limit(0)) for flag in one.candidate.flags]
+    offered = [flag for flag in flags if catalogue.is_in_release(flag, version_of(compiler))]
     assert offered == [flag for flag in flags if flag_name(flag) in installed_options(compiler)]
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from iree_insight.experiment.races import agree
 from iree_insight.findings.finding import Finding
 from iree_insight.findings.verdicts import verdict
 from iree_insight.interpret.binding import Binding
-from iree_insight.model.trial import Change, Trial
+from iree_insight.model.candidate import Candidate
+from iree_insight.model.trial import Trial
 from iree_insight.sweeps.points import Outcome, Point, SweepResult
 
 STEADY = (1.0,) * 5
@@ -37,7 +37,7 @@ FEWER = {"dispatches": (4, 3)}
 )
 def test_the_verdict(aim, figures, times, expected):
     rounds = times and (STEADY, times)
-    trial = Trial(Binding(), Change(("--flag",)), figures=figures, rounds=rounds)
+    trial = Trial(Binding(), Candidate(("--flag",)), figures=figures, rounds=rounds)
     found = verdict(Finding("", "", "", [], aim=aim), trial)
     assert found.name == expected
     assert found.time_ratio == (times and sorted(times)[2])
@@ -60,16 +60,3 @@ def test_a_sweep_names_no_winner_inside_the_noise(times, winner, words):
     assert (swept.winner, swept.has_gain) == (winner, bool(winner))
     assert words in swept.conclusion
     assert bool(words) == bool(swept.conclusion)
-
-
-@pytest.mark.parametrize("fill", [-1e4, -1e9, -3.4e38, float("-inf")])
-def test_a_masks_fill_hides_no_wrong_output(fill):
-    expected = [[2.0, -5.0, fill]]
-    assert agree([[2.01, -5.0, fill]], expected)
-    assert not agree([[3.0, -5.0, fill]], expected)
-    assert not agree([[2.0, -5.0, 0.0]], expected)
-
-
-def test_large_outputs_share_one_scale():
-    assert agree([[50.0, 9e3, -2e4]], [[1.0, 9e3, -2e4]])
-    assert agree([[]], [[]])

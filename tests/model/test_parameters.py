@@ -12,12 +12,11 @@ import iree_insight as ii
 from iree_insight.analysis import options
 from iree_insight.analysis.magics import parse_line
 from iree_insight.cli import main
-from iree_insight.experiment import run as measure
 from iree_insight.model.parameter_misfits import misfit
 from iree_insight.program.schema import Constant
 from iree_insight.program.types import parse_type
 from iree_insight.program.values import ArchiveEntry
-from iree_insight.toolchain import runtime
+from tests.experiment import running
 from tests.inputs import run
 from tests.model.weight_files import SOURCE, WEIGHTS, write, write_described
 
@@ -26,8 +25,7 @@ EXPECTED = pytest.approx((X @ WEIGHTS["fc1.weight"] @ WEIGHTS["fc2.weight"])[0],
 
 
 def result(analysis):
-    with measure.prepared(analysis._invocation, inputs=[X]) as runnable:
-        return runtime.outputs(runnable.call)[0]
+    return running.outputs(analysis, [X])[0].ravel().tolist()
 
 
 @pytest.mark.parametrize("suffix", [".irpa", ".safetensors", ".gguf"])

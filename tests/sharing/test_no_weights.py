@@ -10,10 +10,14 @@ import pytest
 from onnx import helper, numpy_helper, parser
 
 import iree_insight as ii
-from iree_insight.analysis.comparison import compare
-from iree_insight.analysis.sweeps import sweep
+from iree_insight.model.candidate import Candidate
+from iree_insight.model.compiled import CompiledModel
+from iree_insight.model.invocation import Invocation
+from iree_insight.model.tiling import tiling_of
 from iree_insight.program.codegen import STAGES
 from iree_insight.toolchain.elision import elided, with_stand_ins
+from iree_insight.tuning.repair import configured
+from iree_insight.tuning.report import Report, Tuned
 from tests.inputs import run
 from tests.sharing.planted import Planted
 
@@ -126,9 +130,21 @@ def shared(result, folder):
 
 
 def failed_sweep(folder):
-    failed = sweep(REFUSED, {"--iree-opt-level": ["O2"]})
+    failed = ii.sweep(REFUSED, {"--iree-opt-level": ["O2"]})
     assert failed.points["error"].str.contains("dense<").all()
     shared(failed, folder)
+
+
+def tuned_with_its_own_tiles():
+    """Every kernel counts as tuned, so that each one's configuration is stored."""
+    baseline = examined("mlir", "x86")._invocation
+    tilings = {one.name: tiling_of(one.text) for one in configured(baseline.model)}
+    candidate = Candidate(tilings=tuple((name, t.text) for name, t in tilings.items() if t))
+    assert candidate.tilings
+    best = Invocation.of(CompiledModel.compile(candidate.applied_to(baseline.model.recipe)))
+    tuning = ii.Tuning(Tuned(baseline, best, Report()))
+    tuning.best.codegen()
+    return tuning
 
 
 OUTPUTS = {
@@ -138,10 +154,14 @@ OUTPUTS = {
     },
     "analysis of onnx": lambda folder: shared(examined("onnx", "x86"), folder),
     "comparison": lambda folder: shared(
-        compare(examined("mlir", "x86"), examined("mlir", "arm")), folder
+        ii.compare(examined("mlir", "x86"), examined("mlir", "arm")), folder
     ),
-    "sweep": lambda folder: shared(sweep(MLIR, {"flags": [TARGETS["x86"]]}), folder),
+    "sweep": lambda folder: shared(ii.sweep(MLIR, {"flags": [TARGETS["x86"]]}), folder),
     "sweep that fails": failed_sweep,
+    "dispatch's bundle": lambda folder: (a := examined("mlir", "x86")).bundle(
+        folder, dispatches(a)[0]
+    ),
+    "tuning": lambda folder: shared(tuned_with_its_own_tiles(), folder),
 }
 
 

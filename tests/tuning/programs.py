@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 
-def _model(nodes, inputs, outputs, weights):
+def onnx_model(nodes, inputs, outputs, weights):
     tensors = [numpy_helper.from_array(array, name) for name, array in weights.items()]
     inputs, outputs = (
         [helper.make_tensor_value_info(*one) for one in values] for values in (inputs, outputs)
@@ -33,7 +33,7 @@ def convnet():
         node("Conv", ["f", "w3"], ["y"], strides=[2, 2]),
     ]
     real = TensorProto.FLOAT
-    return _model(nodes, [("x", real, [1, 3, 12, 40])], [("y", real, [1, 16, 3, 5])], weights)
+    return onnx_model(nodes, [("x", real, [1, 3, 12, 40])], [("y", real, [1, 16, 3, 5])], weights)
 
 
 def integer_matmul(rows):
@@ -45,14 +45,26 @@ def integer_matmul(rows):
     }
     nodes = [helper.make_node("MatMulInteger", ["x", "w", "x_zero", "w_zero"], ["y"])]
     inputs = [("x", TensorProto.UINT8, [1, rows, 64])]
-    return _model(nodes, inputs, [("y", TensorProto.INT32, [1, rows, 32])], weights)
+    return onnx_model(nodes, inputs, [("y", TensorProto.INT32, [1, rows, 32])], weights)
 
 
 def matmul(rows=96, depth=128, columns=192):
     weights = {"w": np.random.default_rng(0).normal(size=(depth, columns)).astype("f")}
     nodes = [helper.make_node("MatMul", ["x", "w"], ["a"]), helper.make_node("Relu", ["a"], ["y"])]
     real = TensorProto.FLOAT
-    return _model(nodes, [("x", real, [rows, depth])], [("y", real, [rows, columns])], weights)
+    return onnx_model(nodes, [("x", real, [rows, depth])], [("y", real, [rows, columns])], weights)
+
+
+def linear(seed):
+    """Its bias is small enough for IREE to put it into the kernel."""
+    random = np.random.default_rng(seed)
+    weights = {"w": random.normal(size=(128, 48)), "b": random.normal(size=48)}
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["a"]),
+        helper.make_node("Add", ["a", "b"], ["y"]),
+    ]
+    weights, real = {name: one.astype("f") for name, one in weights.items()}, TensorProto.FLOAT
+    return onnx_model(nodes, [("x", real, [96, 128])], [("y", real, [96, 48])], weights)
 
 
 def outer_product():
@@ -62,4 +74,4 @@ def outer_product():
     nodes = [helper.make_node("Mul", ["a", "b"], ["p"]), helper.make_node("Add", ["x", "p"], ["y"])]
     kind = TensorProto.FLOAT, [256, 256]
     weights = {name: array.astype("f") for name, array in weights.items()}
-    return _model(nodes, [("x", *kind)], [("y", *kind)], weights)
+    return onnx_model(nodes, [("x", *kind)], [("y", *kind)], weights)

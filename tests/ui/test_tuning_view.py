@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import iree_insight as ii
-from iree_insight.tuning.record import Candidate, KernelChange, Report, Step, Tuned
+from iree_insight.tuning.report import Attempt, KernelChange, Report, Step, Tuned
 from tests.inputs import CASES
 from tests.ui.driving import block, figure, open_tab
 
@@ -20,7 +20,7 @@ def show(open_report):
 
 def test_the_steps_add_up_to_the_gain(show):
     kernels = (KernelChange(HOSTILE, "old", "tiles", 0.004, 0.001),)
-    candidates = (Candidate("wide", HOSTILE, "fails", error="Too many registers."),)
+    candidates = (Attempt("wide", HOSTILE, "fails", error="Too many registers."),)
     dashboard = show(Report(STEPS, candidates, kernels, before_s=0.010, after_s=0.005))
     expect(figure(dashboard, "Speedup")).to_have_text("2.00×")
     labels = block(dashboard, "waterfall").locator(".annotation-text")

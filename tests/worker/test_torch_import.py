@@ -14,12 +14,11 @@ import numpy as np
 import pytest
 
 import iree_insight as ii
-from iree_insight.experiment import run as measure
 from iree_insight.model.example_inputs import example_inputs
-from iree_insight.toolchain import runtime
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers.torch_file import TorchFile
+from tests.experiment import running
 from tests.inputs import run
 
 torch = pytest.importorskip("torch")
@@ -70,6 +69,10 @@ def check_layers(analysis):
     return matmuls.source
 
 
+def flat_outputs(analysis, inputs):
+    return [one.ravel().tolist() for one in running.outputs(analysis, inputs)]
+
+
 def test_each_command_has_its_module_and_line(analysis):
     sources = check_layers(analysis)
     assert sources["layers.1/mlp/up_proj"] == f"{line_of('up_proj(x)')} in layers.1.mlp.up_proj"
@@ -101,8 +104,7 @@ def test_it_runs_on_its_own_weights_as_torch_does(exported, analysis):
     model, random = exported[0], np.random.default_rng(0)
     ids, mask = random.integers(0, VOCABULARY, (BATCH, 5)), random.random((BATCH, 5), np.float32)
     expected = model(torch.from_numpy(ids), mask=torch.from_numpy(mask)).logits.detach()
-    with measure.prepared(analysis._invocation, inputs={"ids": ids, "mask": mask}) as runnable:
-        [found] = runtime.outputs(runnable.call)
+    [found] = flat_outputs(analysis, {"ids": ids, "mask": mask})
     assert found == pytest.approx(expected.flatten().tolist(), abs=1e-3)
     weight = model.layers[1].mlp.down_proj.weight.detach().numpy()
     assert np.array_equal(analysis.constant("layers.1.mlp.down_proj.weight"), weight)
@@ -164,8 +166,7 @@ def test_derived_sizes_and_unusual_buffers():
         analysis.at(shapes=[(7,), (9,)])
     assert analysis.largest_fit("past_dim0", "1GiB") == 99
     past, mask = torch.arange(7.0), torch.arange(8.0)
-    with measure.prepared(analysis._invocation, inputs=[past, mask]) as runnable:
-        assert runtime.outputs(runnable.call) == [model(past, mask).flatten().tolist()]
+    assert flat_outputs(analysis, [past, mask]) == [model(past, mask).flatten().tolist()]
 
 
 def test_a_changed_parameter_roots_of_sizes_and_unsigned_bytes_are_as_in_torch():
@@ -174,8 +175,7 @@ def test_a_changed_parameter_roots_of_sizes_and_unsigned_bytes_are_as_in_torch()
     program = torch.export.export(models.Learner(), (x[:16],), dynamic_shapes=dynamic)
     analysis = ii.analyze(program).at(dims={"x_dim0": 25})
     assert analysis.variables.name.tolist() == ["gain"]
-    with measure.prepared(analysis._invocation, inputs=[x]) as runnable:
-        found = runtime.outputs(runnable.call)
+    found = flat_outputs(analysis, [x])
     assert found == [pytest.approx(one.flatten().tolist(), rel=1e-4) for one in model(x)]
 
 

@@ -13,6 +13,7 @@ import traitlets
 
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike, write_atomically
+from iree_insight.input_guard import guarding
 from iree_insight.ui.core import bundle, notebook
 from iree_insight.ui.core.blocks import Json, to_json
 from iree_insight.ui.core.document import Patch
@@ -110,7 +111,8 @@ class Dashboard(anywidget.AnyWidget):
             w.shapes = {"sequence_length": 64}
             w.to_html("report.html")
         """
-        return write_atomically(path, render_html(self._handler).encode(errors="replace"))
+        with guarding(self.result._inputs()):
+            return write_atomically(path, render_html(self._handler).encode(errors="replace"))
 
     def save(self, path: PathLike) -> Path:
         """Write what is on screen as a `.insight` file, which `load` opens in the same state.

@@ -6,11 +6,11 @@ from iree_insight.cost.effects import remarks
 from iree_insight.cost.estimate import roofs
 from iree_insight.cost.generated import known_codes
 from iree_insight.device.choose import choose, completed, nearest_preset
+from iree_insight.device.description import DeviceDesc
 from iree_insight.device.device import edited
 from iree_insight.device.flags import no_effect, target_flags
 from iree_insight.device.properties import PROPERTIES
 from iree_insight.device.text import title, value_text
-from iree_insight.experiment.run import cores
 from iree_insight.frames.sources import provenance_facts
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.schema import Block
@@ -110,7 +110,8 @@ def _measuring(state: State) -> list[Block]:
     if outdated := tasks.outdated(state):
         text = f"The measurement was taken with other settings ({outdated}), so it is not compared."
     elsewhere = measurement and measurement.profile
-    if not elsewhere and (usable := cores(device)) != device.get("NUM_CORES", 1):
+    usable = DeviceDesc.host()["NUM_CORES"]
+    if not elsewhere and device.type == "CPU" and usable < device.get("NUM_CORES", 1):
         text += f" A run here uses {plural(usable, 'core')}, so set Cores to {usable} to compare."
     buttons = [
         blocks.control("button", "Measure again" if measurement else "Measure", edit="measure")

@@ -16,7 +16,9 @@ from iree_insight.device import checks
 from iree_insight.device.choose import choose
 from iree_insight.device.flags import target_flags
 from iree_insight.errors import InsightError
-from iree_insight.experiment.run import measure
+from iree_insight.experiment.measure import measure
+from iree_insight.experiment.runner import open_runner
+from iree_insight.experiment.workload import Workload
 from iree_insight.model.measurement import Measurement
 from iree_insight.model.recipe import Recipe
 from iree_insight.ui.core.blocks import Json
@@ -120,7 +122,9 @@ def run_price_code(state: State, edit: Json) -> Task[State]:
 
 
 def can_measure(state: State) -> bool:
-    return state.live and state.editing.device.type != "GPU"
+    """A GPU's program can be tried too: the run says so if this machine has no such device."""
+    is_for_gpu = not all(target.is_cpu for target in state.invocation.program.targets)
+    return state.live and (state.editing.device.type == "GPU") == is_for_gpu
 
 
 def run_measure(state: State, edit: Json) -> Task[State]:
@@ -129,7 +133,8 @@ def run_measure(state: State, edit: Json) -> Task[State]:
     invocation, device = state.invocation, state.editing.device
 
     def run(_cancelled: threading.Event) -> Fold:
-        invocation.model.measurements.add(measure(invocation, device))
+        with open_runner() as runner:
+            invocation.model.measurements.add(measure(runner, Workload.of(invocation), device))
         return lambda now: now
 
     return Task(state, "measure", "Measuring", run, ("accuracy", "largest"))

@@ -7,14 +7,16 @@ from dataclasses import replace
 from iree_insight.comparisons.difference import Difference
 from iree_insight.comparisons.models import sides
 from iree_insight.errors import InsightError
+from iree_insight.experiment.catalogue import names_the_encoder
+from iree_insight.experiment.runner import open_runner
 from iree_insight.findings import Ranked, place_of, ranked
-from iree_insight.findings.candidates import applicable, changed, names_the_encoder
+from iree_insight.findings.advice import applicable
 from iree_insight.findings.kernel_times import call_time
 from iree_insight.findings.trials import recompiled, try_findings
 from iree_insight.frames.sources import sources_of
+from iree_insight.model.candidate import Candidate
 from iree_insight.model.codegen import known_kernel_codes
 from iree_insight.model.invocation import Invocation
-from iree_insight.model.trial import Change
 from iree_insight.ui.compare.dashboard import trial_blocks
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import Json
@@ -88,13 +90,14 @@ def try_it(state: State, edit: Json) -> State | Task[State]:
 
     def run(_cancelled: threading.Event) -> Callable[[State], State]:
         if "flags" in edit:
-            change = _change_that_gave(invocation, row, edit["flags"])
+            candidate = _candidate_that_gave(invocation, row, edit["flags"])
         else:
-            try_findings(state.on_screen, rules=[rule])
-            change = _best_change(_row(state.on_screen, rule) or row)
-        if change is None:
+            with open_runner() as runner:
+                try_findings(state.on_screen, runner, rules=[rule])
+            candidate = _best_candidate(_row(state.on_screen, rule) or row)
+        if candidate is None:
             return lambda now: now
-        with recompiled(invocation, change) as tried:
+        with recompiled(invocation, candidate) as tried:
             return lambda now: replace(now, trials={**now.trials, rule: (invocation, tried)})
 
     return Task(state, _task_key(rule), f"Trying candidates: {row.finding.title}", run)
@@ -104,19 +107,23 @@ def _row(invocation: Invocation, rule: str) -> Ranked | None:
     return next((row for row in ranked(invocation) if row.rule == rule), None)
 
 
-def _best_change(row: Ranked) -> Change | None:
+def _best_candidate(row: Ranked) -> Candidate | None:
     """That of the best trial which has a program to compare."""
     trials = (one.trial for one in row.advice.tried)
-    return next((one.change for one in trials if not (one.error or one.same_module)), None)
+    return next((one.candidate for one in trials if not (one.error or one.same_module)), None)
 
 
-def _change_that_gave(invocation: Invocation, row: Ranked, flags: Iterable[str]) -> Change | None:
+def _candidate_that_gave(
+    invocation: Invocation, row: Ranked, flags: Iterable[str]
+) -> Candidate | None:
     def lasting(given: Iterable[str]) -> list[str]:
         return [flag for flag in given if not names_the_encoder(flag)]
 
-    changes = (one.change for one in applicable(invocation, row.finding.candidates))
+    candidates = (one.candidate for one in applicable(invocation, row.finding.candidates))
     recipe = invocation.model.recipe
-    return next((c for c in changes if lasting(changed(recipe, c).flags) == lasting(flags)), None)
+    return next(
+        (c for c in candidates if lasting(c.applied_to(recipe).flags) == lasting(flags)), None
+    )
 
 
 def _task_key(rule: str) -> str:
@@ -168,7 +175,7 @@ def _is_open(state: State, rule: str) -> bool:
 
 
 def _action(row: Ranked) -> str:
-    return "Try it" if row.advice.untried else "Compare" if _best_change(row) else ""
+    return "Try it" if row.advice.untried else "Compare" if _best_candidate(row) else ""
 
 
 def _stake(invocation: Invocation, row: Ranked) -> Stake:
@@ -187,9 +194,9 @@ def _stake(invocation: Invocation, row: Ranked) -> Stake:
 def _results(row: Ranked) -> list[Block]:
     rows = [
         {
-            "change": trial.change.label,
+            "change": trial.candidate.label,
             "verdict": verdict.name,
-            "time": "not timed" if verdict.time_ratio is None else f"{verdict.time_ratio:.2f}×",
+            "time": str(verdict.time or "not timed"),
             "required_bytes": trial.delta("required_bytes"),
             "constant_bytes": trial.delta("constant_bytes"),
             "dispatches": _signed(trial.delta("dispatches")),
@@ -198,10 +205,10 @@ def _results(row: Ranked) -> list[Block]:
     ]
     if not rows:
         return []
-    caption = "Each was compiled to the end. Time is the new over the old, so below 1 is faster."
+    caption = "Each was compiled to the end. Those that ran took turns with the model as it is."
     found: list[Block] = [table("trials", rows, _TRIAL_COLUMNS, title="Trials", caption=caption)]
     failed = [one for one in row.advice.tried if one.trial.error]
-    errors = [f"{one.trial.change.label}: {one.verdict.effects}" for one in failed]
+    errors = [f"{one.trial.candidate.label}: {one.verdict.effects}" for one in failed]
     return [*found, blocks.note("failed", "\n".join(errors), "warning")] if errors else found
 
 

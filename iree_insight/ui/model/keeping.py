@@ -70,7 +70,7 @@ def add_trial(state: State, edit: Json) -> State:
             "compile. To compile with it, give it to analyze(..., flags=[...])."
         )
     log = state.invocation.model.trials
-    if log.find(trial.binding, trial.change) is None:
+    if log.find(trial.binding, trial.candidate) is None:
         log.add(trial)
     return state
 

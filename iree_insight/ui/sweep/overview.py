@@ -106,8 +106,8 @@ def points_table(swept: SweepResult) -> Block:
             "Pareto front": row["pareto"],
         }
         row["mark"] = next((mark for mark, holds in marks.items() if holds), None)
+        row["speedup"] = swept.speedup_text(row["point"])
         row["point"] = str(row["point"])
-        row["speedup"] = row["speedup"] and f"{row['speedup']:.2f}×"
     timed = [
         Column("measured_s", "Measured", "seconds", missing=ABSENT, bar=True),
         Column("spread_s", "Spread", "seconds", missing=ABSENT),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from iree_insight.tuning.record import KernelChange, Report
+from iree_insight.tuning.report import KernelChange, Report
 from iree_insight.ui.core import figures
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.schema import Block

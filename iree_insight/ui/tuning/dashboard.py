@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import msgspec
 
-from iree_insight.experiment.races import TOLERANCE
 from iree_insight.interpret.process_memory import required
 from iree_insight.tuning.folder import COMMAND
-from iree_insight.tuning.record import Tuned, candidate_frame, step_frame
+from iree_insight.tuning.report import Report, Tuned, candidate_frame, step_frame
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.handler import Handler
 from iree_insight.ui.core.schema import Block, Tile
@@ -37,14 +36,23 @@ def _time(label: str, seconds: float | None, spread_s: float | None) -> Tile:
     return blocks.tile(label, None if seconds is None else format_seconds(seconds), detail=spread)
 
 
+def _speedup(report: Report, speedup: float) -> Tile:
+    if not report.steps:
+        return blocks.tile("Speedup", "1.00×", detail="nothing changed")
+    if report.is_within_noise:
+        return blocks.tile("Speedup", "none", detail="within the noise; outputs agree")
+    low, high = report.speedup_interval or (None, None)
+    interval = f"{low:.2f}× to {high:.2f}×; " if low else ""
+    return blocks.tile("Speedup", f"{speedup:.2f}×", detail=f"{interval}outputs agree")
+
+
 def _header(tuned: Tuned) -> list[Block]:
     report = tuned.report
     before, after = (required(one.execution).value for one in (tuned.baseline, tuned.best))
     tiles = [blocks.tile("Speedup", None, detail="Not measured.")]
     if report.speedup is not None:
-        checked = f"outputs agree within {TOLERANCE:.0%}" if report.steps else "nothing changed"
         tiles = [
-            blocks.tile("Speedup", f"{report.speedup:.2f}×", detail=checked),
+            _speedup(report, report.speedup),
             _time("Tuned", report.after_s, report.after_spread_s),
             _time("Untuned", report.before_s, report.before_spread_s),
         ]
@@ -53,8 +61,11 @@ def _header(tuned: Tuned) -> list[Block]:
         blocks.tile("Memory needed", memory, detail=f"untuned: {blocks.bytes_text(before)}")
     )
     tried = plural(len(report.candidates), "candidate")
+    where = f", on {report.setting}" if report.setting else ""
     return [
-        blocks.heading(tuned.best.model.title, f"Tuned with {tried} in {report.elapsed_s:,.0f} s"),
+        blocks.heading(
+            tuned.best.model.title, f"Tuned with {tried} in {report.elapsed_s:,.0f} s{where}"
+        ),
         *(blocks.note(f"note{n}", note, "warning") for n, note in enumerate(report.notes)),
         blocks.tiles("headline", tiles),
     ]
@@ -73,7 +84,7 @@ def _steps(tuned: Tuned) -> list[Block]:
     ]
     empty = "Nothing that was tried is better than the untuned model."
     found: list[Block] = [table("steps", rows, columns, title="Changes kept", empty=empty)]
-    if rows and report.before_s and report.after_s:
+    if rows and report.before_s and report.after_s and not report.is_within_noise:
         found.insert(0, waterfall(report, report.before_s, report.after_s))
     caption = 'Run it in the folder that t.write("tuned") leaves. It needs only IREE.'
     command = " ".join(["iree-compile", *COMMAND])

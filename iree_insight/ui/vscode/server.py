@@ -20,8 +20,9 @@ import msgspec
 from iree_insight._version import __version__
 from iree_insight.errors import InsightError
 from iree_insight.files import write_atomically
+from iree_insight.input_guard import guarding
 from iree_insight.model.compile import CompileFailed
-from iree_insight.toolchain import cache, process
+from iree_insight.toolchain import process
 from iree_insight.toolchain.flags import named_files
 from iree_insight.ui.core import bundle
 from iree_insight.ui.core.blockers import triage_of
@@ -174,7 +175,8 @@ class Server:
                     raise InsightError("No compile has failed since Python started. Try again.")
                 return {**triage_of(view.failed)}
             case "export":
-                _export(view.opened(), Path(request.files[0]))
+                with guarding(view.files):
+                    _export(view.opened(), Path(request.files[0]))
             case "check_devices":
                 return {"mistakes": device_files.mistakes(request.text)}
             case "merge_devices":
@@ -195,7 +197,8 @@ class Server:
         except msgspec.ValidationError as error:
             raise InsightError(f"A setting of IREE Insight has the wrong type: {error}.") from None
         files = [*map(Path, request.files)]
-        with cache.recording_reads() as reads:
+        named = named_files((*settings.model_flags, *settings.matrix_flags))
+        with guarding(filter(os.path.isfile, named)) as reads:
             handler = self._open_files(files, settings)
         try:
             restored = _choices(view.handler) if view.handler else request.choices
@@ -219,9 +222,9 @@ class Server:
         except BaseException:
             handler.close()
             raise
-        flags = *settings.model_flags, *settings.matrix_flags
-        reads |= {file for file in named_files(flags) if os.path.isfile(file)}  # noqa: PTH113
-        return {"reads": sorted(map(os.path.abspath, reads))}
+        # The extension watches the open files and the device file by itself.
+        watched = {*files, Path(settings.device)}
+        return {"reads": sorted(os.path.abspath(f) for f in reads - watched)}  # noqa: PTH100
 
 
 def _choices(handler: Handler[Any]) -> list[Json]:

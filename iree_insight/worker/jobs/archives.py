@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from iree.runtime import ParameterIndex, ParameterIndexEntry
 
 from iree_insight.errors import InsightError
@@ -111,19 +110,6 @@ def write_own_archive(payload: tuple[Request, list[str], str], folder: Path) -> 
     for key in keys:
         index.add_buffer(key, read(key))
     index.create_archive_file(path)
-    return b""
-
-
-def write_splat_archives(archives: dict[str, list[tuple[str, int, int]]], folder: Path) -> bytes:
-    """Archives of repeated bytes, which take no room on disk.
-
-    `archives` gives, for each path, each parameter's key, size and repeated byte.
-    """
-    for path, parameters in archives.items():
-        index = ParameterIndex()
-        for key, size, byte in parameters:
-            index.add_splat(key, np.array(byte, np.uint8), size)
-        index.create_archive_file(path)
     return b""
 
 

@@ -201,6 +201,7 @@ def _provenance(compiler: Compiler, phase: str, unread: dict[str, str]) -> Prove
         request.versions(),
         phase,
         data_files=tuple(compiler.data_files),
+        matches=compiler.matches,
         digests=_digests(compiler),
         decomposed=compiler.torch.decomposed if compiler.torch else (),
         holds_weights=bool(compiler.torch and compiler.torch.weights),

@@ -1,54 +1,23 @@
-"""Graph rewrites that keep a model's meaning. They run on `linalg`, after input conversion."""
-
-from collections.abc import Callable
-
-from iree.compiler import ir
+"""Rewrites of a model's IR. To add one, write it in a file of its own and list it here."""
 
 from iree_insight.errors import InsightError
 from iree_insight.toolchain.jobs import announce
 from iree_insight.worker.compiler import Compiler
-from iree_insight.worker.readers import mlir
-from iree_insight.worker.readers.work import indexing_maps
-from iree_insight.worker.rewrites.builder import emit
-from iree_insight.worker.rewrites.channels_last import to_channels_last
-from iree_insight.worker.rewrites.narrow_integers import narrow_integer_matmuls
+from iree_insight.worker.rewrites import channels_last, hoist_layouts, narrow_integers
 
-_REWRITES: dict[str, Callable[[ir.Operation], None]] = {
-    "channels-last": to_channels_last,
-    "narrow-integers": narrow_integer_matmuls,
-    "hoist-layouts": lambda module: None,
+REWRITES = {
+    one.name: one for one in (channels_last.REWRITE, narrow_integers.REWRITE, hoist_layouts.REWRITE)
 }
-# Hoisting this early keeps IREE from fusing a weight's transpose into the op that reads it.
-_CLEANUP = "canonicalize,cse,iree-util-hoist-into-globals"
 
 
 def rewrite(compiler: Compiler) -> None:
+    """Applies the request's rewrites, and leaves the count of each one's matches in `matches`."""
     announce("rewriting the model")
     for name in compiler.request.rewrites:
-        if name not in _REWRITES:
+        if name not in REWRITES:
             raise InsightError(f"This release has no rewrite named {name[:80]!r}.")
-        with compiler.context:
-            _REWRITES[name](compiler.current())
+        compiler.matches[name] = REWRITES[name].run(compiler.current())
     with compiler.context:
-        _generalize_broadcasts(compiler.module)
-    compiler.run_passes(_CLEANUP)
+        hoist_layouts.keep_broadcasts_in_the_call(compiler.module)
+    compiler.run_passes(hoist_layouts.HOISTING)
     compiler.rewritten()
-
-
-def _generalize_broadcasts(module: ir.Operation) -> None:
-    """IREE leaves a generic broadcast in the call. A named one it would hoist, and so store each
-    convolution's bias at the size of its result."""
-    for op in mlir.descendants(module, "linalg.broadcast"):
-        if not op.results:
-            continue
-        given, initial = op.operands
-        element, rank = initial.type.element_type, initial.type.rank
-        maps = ", ".join(f"affine_map<{one}>" for one in indexing_maps(op) or ())
-        iterators = ", ".join(['"parallel"'] * rank)
-        generic = (
-            f"%new = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}"
-            f" ins(%in0 : {given.type}) outs(%in1 : {initial.type})"
-            f" {{ ^bb0(%value: {element}, %old: {element}): linalg.yield %value : {element} }}"
-            f" -> {initial.type}"
-        )
-        op.results[0].replace_all_uses_with(emit(op, generic, given, initial))

@@ -4,11 +4,14 @@ A CPU then fills its vectors with output channels, whatever the image's width or
 own pass converts each convolution alone, and leaves transposes that it fuses into the wrong ops.
 """
 
+from collections.abc import Iterator
+
 from iree.compiler import ir
 
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.work import indexing_maps
 from iree_insight.worker.rewrites.builder import emit, is_static, tensor_text, transpose
+from iree_insight.worker.rewrites.rewrite import Rewrite
 
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 # Each op with its channels-last twin, and the order that the twin takes its filter in.
@@ -21,12 +24,14 @@ _WINDOWED = {
 _INITIAL = ("tensor.empty", "linalg.fill", "linalg.broadcast")
 
 
-def to_channels_last(module: ir.Operation) -> None:
+def _to_channels_last(module: ir.Operation) -> Iterator[ir.Operation]:
     converter = _Converter()
     for op in mlir.descendants(module):
         tensors = [v for v in (*op.operands, *op.results) if mlir.is_tensor(v.type)]
         if len(op.results) == 1 and all(map(is_static, tensors)):
             converter.visit(op)
+            if op.name in _WINDOWED:
+                yield op
 
 
 def _permuted(value: ir.Value) -> ir.Type:
@@ -141,3 +146,6 @@ def _strided(
         f" : {image.type} to {tensor_text(sizes, image.type.element_type)}",
         image,
     )
+
+
+REWRITE = Rewrite("channels-last", _to_channels_last)

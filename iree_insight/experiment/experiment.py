@@ -1,0 +1,191 @@
+"""One workload on one runner: candidates are checked against a baseline, and timed with it."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from iree_insight.errors import InsightError
+from iree_insight.experiment import weights
+from iree_insight.experiment.check import (
+    Check,
+    Tensor,
+    check,
+    has_nan,
+    precision_of,
+    why_uninformative,
+)
+from iree_insight.experiment.drivers import NotRunnable
+from iree_insight.experiment.made_up import STYLES, Style
+from iree_insight.experiment.noise import Times
+from iree_insight.experiment.record import Profile, Record
+from iree_insight.experiment.runner import TIMING_S, Call, Module, Parameters, Run, Runner, Turn
+from iree_insight.experiment.workload import Workload
+from iree_insight.program.arrays import Array
+from iree_insight.toolchain import process
+
+_OTHER_PARAMETERS = "It reads other parameters than the model does."
+
+
+class Experiment:
+    """Made by `start`, from a `baseline` that has its module.
+
+    `expected` are that module's outputs for the `calls`: the workload's, then one of each other
+    entry point, and if the model has state, the workload's again. `unchecked` says why they prove
+    nothing, if so. `unchecked_functions` are the entry points that could not be called.
+    """
+
+    def __init__(self, runner: Runner, workload: Workload, baseline: Record, folder: Path) -> None:
+        self.runner, self.workload, self.baseline = runner, workload, baseline
+        self.precision = precision_of(baseline.analysed.program)
+        self.calls: list[Call] = []
+        self.expected: list[Tensor] = []
+        self.unchecked, self.unchecked_functions = "", list[str]()
+        self._inputs: list[Array] = []
+        self._folder, self._weights = folder, dict[frozenset[object], Parameters]()
+
+    @classmethod
+    def start(
+        cls, runner: Runner, workload: Workload, baseline: Record, folder: Path
+    ) -> "Experiment | None":
+        """None if the baseline does not run. That then has the error."""
+        workload.require_room(folder)
+        experiment = cls(runner, workload, baseline, folder)
+        process.report("running the model")
+        if (module := experiment._module(baseline)) and (style := experiment._find_inputs(module)):
+            experiment._add_further_calls(module, style)
+            baseline.check = experiment._checked(experiment.expected)
+            return experiment
+        return None
+
+    def check(self, records: Iterable[Record]) -> None:
+        """Gives each its `check`, or its `error` if it does not run."""
+        for record in (one for one in records if not one.error):
+            process.report("checking the outputs")
+            if (module := self._module(record)) is None:
+                continue
+            outputs = self.runner.outputs(module, self.calls)
+            if isinstance(outputs, InsightError):
+                record.error = outputs
+            elif module.parameters is not self.module(self.baseline).parameters:
+                record.check = Check("unchecked", _OTHER_PARAMETERS)
+            else:
+                record.check = self._checked(outputs)
+
+    def time(self, records: Iterable[Record], seconds: float = TIMING_S) -> None:
+        """Gives each the `times` of its whole call, all from the same rounds."""
+        runs = self._runs(records)
+        for record, times in zip(runs, self.runner.time([*runs.values()], seconds), strict=True):
+            if isinstance(times, InsightError):
+                record.error = times
+            else:
+                record.times = times
+
+    def profile(self, records: Iterable[Record], seconds: float = TIMING_S) -> None:
+        """Gives each its `profile`, all from the same rounds."""
+        runs = self._runs(records)
+        found = self.runner.take_turns([*runs.values()], seconds, profiled=True)
+        for record, turns in zip(runs, found, strict=True):
+            if isinstance(turns, InsightError):
+                record.error = turns
+            else:
+                record.profile = _profile(turns)
+
+    def module(self, record: Record) -> Module:
+        """A candidate with a parameter encoder reads what no file has yet, so it gets stand-ins."""
+        invocation = record.analysed
+        assert record.module is not None
+        devices = self.runner.devices_for(invocation, invocation.model.recipe.device)
+        keys = weights.keys_of(invocation.program)
+        if keys <= (own := weights.keys_of(self.baseline.analysed.program)):
+            invocation, keys = self.baseline.analysed, own
+        if keys not in self._weights:
+            given = self.workload.parameters if keys is own else ()
+            files = weights.weight_files(invocation.model, given, self._new_folder(), varied=True)
+            self._weights[keys] = files
+        return Module(record.module, devices, self._weights[keys])
+
+    def _module(self, record: Record) -> Module | None:
+        try:
+            return self.module(record)
+        except NotRunnable as error:
+            record.error = error
+            return None
+
+    def _runs(self, records: Iterable[Record]) -> dict[Record, Run]:
+        modules = {one: self._module(one) for one in records if not one.error}
+        return {one: Run(module, self.calls[0]) for one, module in modules.items() if module}
+
+    def _checked(self, outputs: Sequence[Tensor]) -> Check:
+        """What another entry point gives is no reason to trust the workload's own call."""
+        differing = check(outputs, self.expected, self.precision, self._inputs)
+        if differing.verdict == "differs":
+            return differing
+        return Check("unchecked", self.unchecked) if self.unchecked else Check("agrees")
+
+    def _find_inputs(self, module: Module) -> Style | None:
+        """Takes the first style of made-up inputs on which the outputs vary and hold no NaN.
+
+        With none such, it takes the first that comes nearest.
+        """
+        chosen, failure, least_faults = None, None, 3
+        for style in STYLES if self.workload.makes_up_inputs else STYLES[:1]:
+            inputs = self.workload.inputs(style)
+            call = self.workload.call(inputs, self._new_folder())
+            outputs = self.runner.outputs(module, [call])
+            if isinstance(outputs, InsightError):
+                failure = outputs
+                continue
+            reason = why_uninformative(outputs)
+            faults = 2 if reason else int(any(has_nan(one.values) for one in outputs))
+            if faults < least_faults:
+                chosen, least_faults, self.unchecked = style, faults, reason
+                self._inputs, self.calls, self.expected = inputs, [call], outputs
+            if not faults:
+                break
+        self.baseline.error = None if chosen else failure
+        return chosen
+
+    def _add_further_calls(self, module: Module, style: Style) -> None:
+        """They run together if they can. Otherwise each is kept if it runs after those before."""
+        others = self.workload.other_entry_points()
+        calls = [one.call(one.inputs(style), self._new_folder()) for one in others.values() if one]
+        calls += self.calls[:1] if self.workload.has_state else []
+        if calls and not self._extend(module, calls):
+            for call in calls:
+                self._extend(module, [call])
+        called = {call.function for call in self.calls}
+        self.unchecked_functions = [function for function in others if function not in called]
+        if self.workload.has_state and self.unchecked:  # A call may show only in what it leaves.
+            self.unchecked = why_uninformative(self.expected)
+
+    def _extend(self, module: Module, calls: Sequence[Call]) -> bool:
+        outputs = self.runner.outputs(module, [*self.calls, *calls])
+        if isinstance(outputs, InsightError):
+            return False
+        self.calls, self.expected = [*self.calls, *calls], outputs
+        return True
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._folder))
+
+
+def _profile(turns: Sequence[Turn]) -> Profile:
+    rounds = [_seconds_by_kernel(turn) for turn in turns]
+    return {key: Times(tuple(one.get(key, 0) for one in rounds)) for key in rounds[0]}
+
+
+def _seconds_by_kernel(turn: Turn) -> dict[str, float]:
+    """Noise only adds time, so each dispatch counts with its fastest call."""
+    durations = defaultdict(list)
+    for event in turn.events:
+        if event.op != "execute":  # That one spans the commands inside it.
+            durations[event.key or event.op].append(event.duration_ns / 1e9)
+    return {
+        key: float(np.reshape(each, (turn.calls, -1)).min(axis=0).sum())
+        if len(each) % turn.calls == 0
+        else sum(each) / turn.calls
+        for key, each in durations.items()
+    }
