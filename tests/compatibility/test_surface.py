@@ -79,6 +79,18 @@ def test_a_changed_signature_fails(changed, fact, monkeypatch, tmp_path):
     assert_stays_lost(fact, set(python_api.names()), tmp_path)
 
 
+def test_a_fact_may_go_once_the_changelog_has_its_upgrade_step(snapshot, tmp_path, monkeypatch):
+    monkeypatch.setattr(surface, "CHANGELOG", changelog := tmp_path / "CHANGELOG.md")
+    changelog.write_text("<!-- lets go: old -->\n")
+    surface.update({"old", "kept"}, snapshot)
+    with pytest.raises(AssertionError, match="gone or changed"):
+        surface.check({"kept"}, snapshot)
+    changelog.write_text("Use the new name. <!-- lets go: old -->\n")
+    surface.check({"kept"}, snapshot)
+    surface.update({"kept"}, snapshot)
+    assert surface.recorded(snapshot) == {"kept"}
+
+
 def test_an_addition_passes_once_the_snapshot_has_it(monkeypatch, snapshot):
     def facts():
         return {*python_api.names(), *interfaces.commands()}
