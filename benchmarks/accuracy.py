@@ -8,9 +8,9 @@ seeds of your choice, and publish only from one that was drawn after the last ch
 """
 
 import argparse
-import contextlib
 import platform
 import secrets
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -23,11 +23,14 @@ from benchmarks import judge, kernels
 from benchmarks.shared import PIN, minilm
 from iree_insight.cost.estimate import estimate
 from iree_insight.cost.generated import generated_codes
-from iree_insight.cost.samples import fastest_times
-from iree_insight.experiment import run as measure
+from iree_insight.cost.samples import Built, fastest_times
+from iree_insight.experiment.runner import Runner, open_runner
+from iree_insight.experiment.workload import Workload
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Timing
+from iree_insight.model.module import build_module
 from iree_insight.program.codegen import KernelCode
+from iree_insight.toolchain import process
 
 METHODS = ("code", "rough", "roofline")
 # For each architecture, a CPU with a narrower instruction set, and its vector bits.
@@ -63,22 +66,25 @@ def commands(
     return pd.DataFrame(columns).astype(float).assign(symbol=rows["symbol"])
 
 
-def time_kernels(drawn: list[kernels.Kernel], device: ii.DeviceDesc, rounds: int) -> pd.DataFrame:
+def time_kernels(
+    runner: Runner, drawn: list[kernels.Kernel], device: ii.DeviceDesc, rounds: int, narrow: bool
+) -> pd.DataFrame:
     """A row for each kernel under each setting. It is the sum of the dispatches that IREE forms."""
     rows = []
-    for name, (flags, described) in instruction_sets(device).items():
+    for name, (flags, described) in [*instruction_sets(device).items()][: 1 + narrow]:
         for tiled in (False, True):
             chosen = [kernel for kernel in drawn if judge.multiplies(kernel) or not tiled]
-            with judge.prepared(
-                chosen, [*flags, judge.TILING] if tiled else flags, described
-            ) as cases:
-                cases = [case for case in cases if judge.runs(case)]
-                timings = fastest_times([case.runnable for case in cases], rounds)
-            for case, own in zip(cases, timings, strict=True):
-                each = commands(case.runnable.invocation, case.codes, described, own)
+            own_flags = [*flags, judge.TILING] if tiled else flags
+            with judge.prepared(chosen, own_flags, described) as cases:
+                timed = fastest_times(runner, [case[1:] for case in cases], described, rounds)
+            for (kernel, workload, built), timings in zip(cases, timed, strict=True):
+                if isinstance(timings, ii.InsightError):  # IREE drops a few scatters' dispatches.
+                    print(f"{kernel.name} does not run: {str(timings)[:100]}", file=sys.stderr)
+                    continue
+                each = commands(workload.invocation, built.codes, described, timings)
                 times = each.dropna(subset="symbol").drop(columns="symbol").sum(skipna=False)
-                about = {"isa": name, "tiled": tiled, "family": case.kernel.family}
-                rows.append({**about, "kernel": case.kernel.name, **times})
+                about = {"isa": name, "tiled": tiled, "family": kernel.family}
+                rows.append({**about, "kernel": kernel.name, **times})
     return pd.DataFrame(rows)
 
 
@@ -98,12 +104,19 @@ def errors(times: pd.DataFrame) -> pd.Series:
 def print_kernels(times: pd.DataFrame) -> None:
     for keys in (["isa"], ["isa", "tiled"], ["isa", "family"]):
         print(times.groupby(keys).apply(errors).to_string(), end="\n\n")
-    print("Targets: median at most 15%, τ at least 0.85, 90% within 1.5×, no family over 30%.")
+    print("Targets: a median of at most 12%, and 95% within 1.5×.")
+
+
+def print_misses(times: pd.DataFrame) -> None:
+    times = times.assign(ratio=times["code"] / times["measured"])
+    worst = times.sort_values("ratio", key=lambda ratio: -np.abs(np.log(ratio))).head(30)
+    print(worst[["isa", "tiled", "family", "kernel", "measured", "ratio"]].to_string())
 
 
 def models(given: list[str]) -> Iterator[tuple[str, ii.Analysis]]:
-    yield "MiniLM", ii.analyze(minilm()).at(dims=PIN)
-    yield "Quantized MiniLM", ii.analyze(minilm(quantized=True)).at(dims=PIN)
+    if not given:
+        yield "MiniLM", ii.analyze(minilm()).at(dims=PIN)
+        yield "Quantized MiniLM", ii.analyze(minilm(quantized=True)).at(dims=PIN)
     for entry in given:
         file, _, sizes = entry.partition(":")
         pin = {
@@ -112,18 +125,25 @@ def models(given: list[str]) -> Iterator[tuple[str, ii.Analysis]]:
         yield Path(file).stem, ii.analyze(file, pin=pin)
 
 
-def print_models(given: list[str], device: ii.DeviceDesc, rounds: int) -> None:
-    calls = {name: analysis._invocation for name, analysis in models(given)}
-    with contextlib.ExitStack() as stack:
-        runnables = [stack.enter_context(measure.prepared(call, device)) for call in calls.values()]
-        timings = fastest_times(runnables, rounds)
+def print_models(runner: Runner, given: list[str], device: ii.DeviceDesc, rounds: int) -> None:
+    """A total is of the commands that the profiler times. On several cores, copies are not."""
+    calls = {name: analysis.at(device=device)._invocation for name, analysis in models(given)}
+    with process.scratch() as folder:
+        samples = []
+        for number, call in enumerate(calls.values()):
+            build_module(call.model, module := folder / f"{number}.vmfb")
+            codes = tuple(generated_codes(call, device))
+            samples.append((Workload.of(call), Built(call, module, codes)))
+        timed = fastest_times(runner, samples, device, rounds)
     rows = {}
-    for (name, call), own in zip(calls.items(), timings, strict=True):
-        times = commands(call, generated_codes(call, device), device, own)
+    for name, (_, built), timings in zip(calls, samples, timed, strict=True):
+        if isinstance(timings, ii.InsightError):
+            raise timings
+        times = commands(built.invocation, built.codes, device, timings).dropna(subset="measured")
         total = times.drop(columns="symbol").sum(skipna=False)
         misses = {method: f"{total[method] / total['measured'] - 1:+.0%}" for method in METHODS}
         rows[name] = {"measured": f"{total['measured'] * 1e3:.1f} ms", **misses}
-    print(pd.DataFrame(rows).T.to_string(), "Target: each total within 20%.", sep="\n")
+    print(pd.DataFrame(rows).T.to_string(), "Target: each total within 25%.", sep="\n")
 
 
 def main() -> None:
@@ -131,9 +151,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9))
     parser.add_argument("--kernels", type=int, default=300, help="how many to draw")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--cores", type=int, default=1)
+    parser.add_argument("--cores", type=int, help="by default, all that IREE would use")
+    parser.add_argument("--host-only", action="store_true", help="skip the narrower vectors")
     parser.add_argument("--device", help="a description from an earlier calibration")
-    parser.add_argument("--model", action="append", default=[], help="one more model to total")
+    parser.add_argument("--model", action="append", default=[], help="in place of MiniLM")
     parser.add_argument("--no-models", action="store_true", help="judge the kernels alone")
     parser.add_argument("--misses", action="store_true", help="also list the worst kernels")
     arguments = parser.parse_args()
@@ -142,15 +163,15 @@ def main() -> None:
     else:
         device = ii.calibrate(cores=arguments.cores)
     print(f"Seed {arguments.seed}, on {device!r}", flush=True)
-    if arguments.kernels:
-        drawn = kernels.generate(arguments.seed, arguments.kernels)
-        print_kernels(times := time_kernels(drawn, device, arguments.rounds))
-        if arguments.misses:
-            times["ratio"] = times["code"] / times["measured"]
-            worst = times.sort_values("ratio", key=lambda ratio: -np.abs(np.log(ratio))).head(30)
-            print(worst[["isa", "tiled", "family", "kernel", "measured", "ratio"]].to_string())
-    if not arguments.no_models:
-        print_models(arguments.model, device, arguments.rounds)
+    with open_runner(cores=device["NUM_CORES"]) as runner:
+        if arguments.kernels:
+            drawn = kernels.generate(arguments.seed, arguments.kernels)
+            times = time_kernels(runner, drawn, device, arguments.rounds, not arguments.host_only)
+            print_kernels(times)
+            if arguments.misses:
+                print_misses(times)
+        if not arguments.no_models:
+            print_models(runner, arguments.model, device, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Compiles and times the generated kernels, for each instruction set, with and without tiling."""
+"""Compiles the generated kernels, many to a module, and leaves out those that IREE refuses."""
 
 import contextlib
 import re
@@ -11,8 +11,7 @@ import numpy as np
 import iree_insight as ii
 from benchmarks.kernels import Kernel
 from iree_insight.cost import samples
-from iree_insight.experiment import run as measure
-from iree_insight.program.codegen import KernelCode
+from iree_insight.experiment.workload import Workload
 
 TILING = "--iree-opt-data-tiling"
 _KERNELS_A_MODULE = 20
@@ -20,8 +19,8 @@ _KERNELS_A_MODULE = 20
 
 class Case(NamedTuple):
     kernel: Kernel
-    runnable: measure.Runnable
-    codes: tuple[KernelCode, ...]
+    workload: Workload
+    built: samples.Built
 
 
 def multiplies(kernel: Kernel) -> bool:
@@ -34,28 +33,22 @@ def prepared(
     kernels: Sequence[Kernel], flags: Sequence[str], device: ii.DeviceDesc
 ) -> Iterator[list[Case]]:
     """The kernels that IREE can compile, ready to run."""
-    cases, random = [], np.random.default_rng(0)
+    cases = []
     with contextlib.ExitStack() as stack:
-        for kept, module in modules(stack, kernels, flags, device):
+        for kept, built in modules(stack, kernels, flags, device):
             for kernel in kept:
-                call = module.invocation.at(function=kernel.name).at(shapes=kernel.shapes)
-                inputs = [
-                    random.integers(0, kernel.indices[i], shape) if i in kernel.indices else None
-                    for i, shape in enumerate(kernel.shapes)
-                ]
-                runnable = measure.prepared(call, device, inputs=inputs, module=module.module)
-                cases.append(Case(kernel, stack.enter_context(runnable), module.codes))
+                call = built.invocation.at(function=kernel.name).at(shapes=kernel.shapes)
+                cases.append(Case(kernel, Workload.of(call, inputs_of(kernel)), built))
         yield cases
 
 
-def runs(case: Case) -> bool:
-    """IREE drops the dispatch of a few scatters, which then have no time to compare with."""
-    try:
-        measure.timed(case.runnable, 2)
-    except ii.InsightError as error:
-        print(f"{case.kernel.name} does not run: {str(error)[:100]}", file=sys.stderr)
-        return False
-    return True
+def inputs_of(kernel: Kernel) -> list[np.ndarray | None]:
+    """Indices that cover their table. The runner makes up the rest."""
+    random = np.random.default_rng(0)
+    return [
+        random.integers(0, kernel.indices[i], shape) if i in kernel.indices else None
+        for i, shape in enumerate(kernel.shapes)
+    ]
 
 
 def modules(

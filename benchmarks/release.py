@@ -42,7 +42,7 @@ def _attempt(name: str, make: Callable[[], Tables]) -> Tables:
 
 
 def _figures(analysis: ii.Analysis) -> Tables:
-    return tables(analysis) | {"estimate": plain(analysis.estimate("cortex-a76"))}
+    return tables(analysis) | {"estimate": plain(analysis.estimate("cortex-a76", codegen=False))}
 
 
 def _bound(analysis: ii.Analysis) -> Tables:

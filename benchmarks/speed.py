@@ -36,10 +36,10 @@ ESTIMATE = """
 import sys, time
 import iree_insight as ii
 a = ii.analyze(sys.argv[1])
-a.estimate()
+a.estimate(codegen=False)
 device = a.device.replace(MEMORY_BANDWIDTH_IN_GB_PER_S=5)
 start = time.perf_counter()
-rows = a.estimate(device)
+rows = a.estimate(device, codegen=False)
 print(time.perf_counter() - start, len(rows))
 """
 PINNED_COPY = """
@@ -102,7 +102,9 @@ def external_parameters(folder: Path, repeats: int) -> None:
         samples.append((cold, bare_compile(source)[0], estimate, call))
     cold, bare, estimate, call = zip(*samples, strict=True)
     report("Cold analyze of an 80-layer decoder with external parameters", cold, bare, 1.25)
-    report(f"estimate() with a new device, on {rows:,.0f} commands", estimate, call, 1 / 100)
+    report(
+        f"The rough estimate with a new device, on {rows:,.0f} commands", estimate, call, 1 / 100
+    )
 
 
 def start_up(repeats: int) -> None:

@@ -69,7 +69,8 @@ def sweep(
         flags: As for `analyze`.
         function: As for `Analysis.at`.
         dims: As for `Analysis.at`.
-        measure: Also run each point. Giving `cores` or `on` asks for that too.
+        measure: Run each point, and rank by its time and not by the estimate from its code.
+            Giving `cores` or `on` asks for that too.
         inputs: As for `Analysis.measure`.
         parameters: As for `analyze`.
         compiler: As for `analyze`.

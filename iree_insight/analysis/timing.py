@@ -1,5 +1,6 @@
 """The methods of an analysis that are about time, and the calibration that they rest on."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from iree_insight.files import PathLike
 from iree_insight.frames.timings import timing_frame
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Measurement
+from iree_insight.program.codegen import KernelCode
 from iree_insight.toolchain.archives import Parameters
 
 if TYPE_CHECKING:
@@ -21,13 +23,13 @@ if TYPE_CHECKING:
     from iree_insight.ui.core.widget import Dashboard
 
 
-def calibrate(*, cores: int = 1, profiles: PathLike | None = None) -> DeviceDesc:
+def calibrate(*, cores: int | None = None, profiles: PathLike | None = None) -> DeviceDesc:
     """Time small IREE kernels on this machine, and fit a description of it to them.
 
     It takes about a minute, and is best run on an otherwise idle machine.
 
     Args:
-        cores: The number of cores to run on.
+        cores: The number of cores to run on. By default they are those that `measure` uses.
         profiles: The folder of `calibration_bundle`, after it has run on another machine. That
             machine is then the one that is described, and nothing runs here.
 
@@ -40,7 +42,7 @@ def calibrate(*, cores: int = 1, profiles: PathLike | None = None) -> DeviceDesc
     from iree_insight.cost.board import calibrate_from
     from iree_insight.cost.calibrate import calibrate
 
-    if profiles is not None and cores != 1:
+    if profiles is not None and cores is not None:
         raise InsightError("The cores of profiles are those that their bundle was written for.")
     with progress.shown("Calibrating"):
         return calibrate(cores) if profiles is None else calibrate_from(profiles)
@@ -85,40 +87,49 @@ class TimingMethods:
         found = self._invocation.measurement
         return None if found is None else timing_frame(self._invocation.execution, found.timings)
 
-    def estimate(self, device: DeviceLike | None = None, *, codegen: bool = False) -> pd.DataFrame:
+    def estimate(self, device: DeviceLike | None = None, *, codegen: bool = True) -> pd.DataFrame:
         """Predict each command's time in one call, start-up aside. The model is not run.
 
         Args:
             device: A `DeviceDesc`, a preset's name, a `SystemDesc` or the path of one. By default
-                it is `device`. What it does not say comes from a preset. One of another target than
-                the compile's gets a warning, since its code would differ.
-            codegen: Price the code that IREE generates for the device and its target. That is far
-                more accurate, and finishes the compile the first time. By default the estimate is
-                a rough one, from the ops' shapes.
+                it is `device`. What it does not say comes from a preset.
+            codegen: Price the code that IREE generates for the device and its target, which
+                finishes the compile the first time. With False, the estimate is a rough one from
+                the ops' shapes, and runs no compiler. It can be many times off.
 
         Returns:
             A row for each command. `predicted_s` covers all its executions, and `bound` says what
             limits it. Nine in ten measured times lie from `low_s` to `high_s`, unless `unvalidated`
-            gives a reason for doubt. With `codegen`, further columns split the time into terms.
+            gives a reason for doubt. Where a kernel's code cannot be had, its `method` is `rough`,
+            and `unvalidated` says why. With `codegen`, further columns split the time into terms.
             The frame's `attrs["assumed"]` lists the properties taken from a preset.
 
         Example:
             a = ii.analyze(demo.source()).at(dims={"sequence_length": 64})
-            a.estimate("cortex-a76")["predicted_s"].sum()
-            a.estimate(codegen=True)[["symbol", "predicted_s", "bound"]]
+            a.estimate()[["symbol", "predicted_s", "bound"]]
+            a.estimate("cortex-a76", codegen=False)["predicted_s"].sum()
         """
         from iree_insight.cost.estimate import estimate
         from iree_insight.cost.generated import for_target, generated_codes
 
         invocation, chosen = self._invocation, device_for(self._invocation, device)
-        if not codegen:
-            warn_of_other_target(invocation, chosen)
-            return estimate(invocation, chosen)
-        with progress.shown(invocation.model.title):
-            invocation = invocation if device is None else for_target(invocation, chosen)
-            codes = generated_codes(invocation, chosen)
+        codes: Sequence[KernelCode] | None = None
+        why_no_code = None
+        if codegen:
+            try:
+                with progress.shown(invocation.model.title):
+                    invocation = invocation if device is None else for_target(invocation, chosen)
+                    codes = generated_codes(invocation, chosen)
+            except InsightError as error:
+                codes, why_no_code = (), str(error)
+            self._redraw()
         warn_of_other_target(invocation, chosen)
-        return estimate(invocation, chosen, codes)
+        return estimate(invocation, chosen, codes, why_no_code)
+
+    def _redraw(self) -> None:
+        """Has the dashboard show what was just attached to the model."""
+        if self._widget is not None:
+            self._widget._handler.handle({"edit": "open"})
 
     def measure(
         self,
@@ -180,8 +191,7 @@ class TimingMethods:
         invocation = workload.invocation
         invocation.model.measurements.add(measurement)
         self._measured = measurement
-        if self._widget is not None:
-            self._widget._handler.handle({"edit": "open"})
+        self._redraw()
         return timing_frame(invocation.execution, measurement.timings)
 
     def refit(self, device: DeviceLike | None = None) -> DeviceDesc:
@@ -205,4 +215,5 @@ class TimingMethods:
         measurement = self._measured or self._invocation.measurement
         if measurement is None or not measurement.timings:
             raise InsightError("There is nothing to fit to. First call measure().")
-        return refitted(self._invocation, measurement, device_for(self._invocation, device))
+        with progress.shown(self._invocation.model.title):
+            return refitted(self._invocation, measurement, device_for(self._invocation, device))

@@ -9,12 +9,16 @@ from iree_insight.cli.options import FILE, check_outputs
 
 @click.command("calibrate")
 @click.option("-o", "--output", type=FILE, metavar="FILE", help="By default, standard output.")
-@click.option("--cores", type=int, default=1, show_default=True, help="The cores to run on.")
+@click.option("--cores", type=int, help="The cores to run on. By default all, or 1 in a bundle.")
 @click.option("--bundle", type=FILE, metavar="FOLDER", help="Write them for another machine.")
 @click.option("--device", metavar="FILE_OR_PRESET", help="With --bundle: that machine's target.")
 @click.option("--profiles", type=FILE, metavar="FOLDER", help="Fit to a bundle that has run there.")
 def command(
-    output: Path | None, cores: int, bundle: Path | None, device: str | None, profiles: Path | None
+    output: Path | None,
+    cores: int | None,
+    bundle: Path | None,
+    device: str | None,
+    profiles: Path | None,
 ) -> None:
     """Time small kernels on this machine or another, and write its device description."""
     from iree_insight.analysis.timing import calibrate, calibration_bundle
@@ -22,7 +26,7 @@ def command(
     if bundle or device:
         if not (bundle and device) or output or profiles:
             raise click.UsageError("--bundle and --device go together, without -o or --profiles.")
-        folder = calibration_bundle(bundle, device, cores=cores)
+        folder = calibration_bundle(bundle, device, cores=1 if cores is None else cores)
         click.echo(f"Wrote {folder}. Run `sh run.sh` in it there, and bring it back as --profiles.")
         return
     check_outputs([], output)

@@ -106,13 +106,16 @@ def _print(swept: "SweepResult") -> None:
 
     figures = ("Dispatches", "Memory", "Measured" if swept.measured else "Estimate", "Speedup")
     shown = table("#", "Point", *figures, "", right=("#", *figures))
+    rough = set(swept.rough)
     for index, point in enumerate(swept.points):
         outcome, size = point.outcome, required_bytes(point)
         count = point.invocation and amounts(point.invocation.execution)["dispatches"].value
-        seconds = swept.seconds(point)
+        is_rough = index in rough
+        seconds = point.predicted_s if is_rough else swept.seconds(point)
         marks = {
             "failed": outcome.error,
             "outputs differ": outcome.outputs_differ,
+            "rough": is_rough,
             "best": swept.has_gain and index == swept.winner,
         }
         spread = "" if outcome.spread_s is None else f" ± {format_seconds(outcome.spread_s / 2)}"
@@ -131,7 +134,8 @@ def _print(swept: "SweepResult") -> None:
         if point.outcome.error:
             out.print(plain(f"\nPoint {index}: {point.outcome.error}"))
     if (chosen := swept.fallback) is not None:
-        basis = "" if swept.measured else "That is by estimate: add --measure to run the points."
+        by_estimate = "That is by estimate: add" if swept.winner is not None else "Add"
+        basis = "" if swept.measured else f"{by_estimate} --measure to run the points."
         best = f"The best is point {chosen}." if swept.has_gain else ""
         sentences = (best, swept.conclusion, basis, swept.preparation(chosen))
         out.print(plain(f"\n{' '.join(filter(None, sentences))}"))

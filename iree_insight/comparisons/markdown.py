@@ -29,7 +29,7 @@ def markdown(difference: Difference, verdicts: Sequence[Verdict] = ()) -> str:
         for one in words.figures(difference)
     ]
     figures += [
-        (one.label, one.a, one.b, _emphasised(one))
+        (one.label, one.a, one.b, one.change if one.is_rough else _emphasised(one))
         for one in words.times(difference)
         if one.a != one.b or difference.devices_differ
     ]

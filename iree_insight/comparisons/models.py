@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 
+from iree_insight.comparisons.estimates import CallEstimates
 from iree_insight.comparisons.generated_code import with_code
 from iree_insight.comparisons.side import Item, Place, Side, Total
 from iree_insight.cost.devices import device_for
-from iree_insight.cost.estimate import estimate, total_s
 from iree_insight.frames.commands import allocation_frame, command_frame, known
 from iree_insight.frames.constants import constant_index
 from iree_insight.frames.metrics import PROCESS
@@ -100,19 +100,12 @@ class _Reader:
             groups,
             sources_of(invocation.program).excerpt,
             self.kernels,
-            cache(self._seconds),
+            CallEstimates(invocation),
             cache(self._neighbours),
             {key: _total(process[key]) for key in PROCESS},
             invocation.program.provenance.flags,
             device_for(invocation),
         )
-
-    def _seconds(self) -> dict[str, float] | None:
-        frame = estimate(self.invocation, device_for(self.invocation))
-        if total_s(frame) is None:
-            return None
-        sums = frame.groupby("kind")["predicted_s"].sum()
-        return {str(kind): float(seconds) for kind, seconds in sums.items()}
 
     def _neighbours(self) -> dict[Item, list[Item]]:
         found: dict[Item, list[Item]] = defaultdict(list)

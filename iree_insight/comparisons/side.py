@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from iree_insight.device.description import DeviceDesc
 from iree_insight.frames.sources import Excerpt
@@ -59,13 +59,33 @@ class Item:
         self.identity = self.form, self.size, self.code
 
 
+class Estimate(NamedTuple):
+    """The `seconds` of a call, by kind of work."""
+
+    seconds: Mapping[str, float]
+    is_rough: bool
+
+
+class Estimates(Protocol):
+    """Those of a call on one side's device. An estimate is None where it is unknown."""
+
+    @property
+    def has_code(self) -> bool: ...
+
+    def generate_code(self) -> None: ...
+
+    def rough(self) -> Estimate | None: ...
+
+    def best(self) -> Estimate | None:
+        """From the code if it is at hand. This never runs a compiler."""
+
+
 @dataclass(frozen=True)
 class Side:
     """Items are matched only within a group, whose order is the program's.
 
-    `seconds` gives the estimate for a call on the `device`, by kind of work, or None if it is
-    unknown. `neighbours` gives, for each command, those that read its results and then those whose
-    results it reads.
+    `neighbours` gives, for each command, those that read its results and then those whose results
+    it reads.
     """
 
     title: str
@@ -74,7 +94,7 @@ class Side:
     groups: Mapping[str, Sequence[Item]]
     excerpt: Callable[[str], Excerpt | None]
     kernels: Sequence[Item] = ()
-    seconds: Callable[[], Mapping[str, float] | None] = lambda: None
+    estimates: Estimates | None = None
     neighbours: Callable[[], Mapping[Item, Sequence[Item]]] = dict
     overall: Mapping[str, Total] = field(default_factory=dict)
     flags: Sequence[str] = ()

@@ -26,7 +26,7 @@ class Figure(NamedTuple):
 
 
 class Time(NamedTuple):
-    """An estimate on both sides, in `seconds` and in words."""
+    """An estimate on both sides, in `seconds` and in words. Rough ones have no `change`."""
 
     label: str
     a: str
@@ -34,6 +34,7 @@ class Time(NamedTuple):
     change: str
     percent: str
     seconds: tuple[float, float]
+    is_rough: bool = False
 
 
 class Line(NamedTuple):
@@ -82,10 +83,23 @@ def figures(difference: Difference) -> list[Figure]:
 
 
 def times(difference: Difference) -> list[Time]:
-    """The time of a call, if both sides have one. On two devices, that of each kind of work too."""
-    a, b = difference.a.seconds(), difference.b.seconds()
-    if not a or not b:
+    """The time of a call, if both sides have one. On two devices, that of each kind of work too.
+
+    If one side's is rough, both are given rough, and neither is called the faster.
+    """
+    base, new = difference.a.estimates, difference.b.estimates
+    if base is None or new is None:
         return []
+    with_code = base.has_code and new.has_code
+    before, after = (base.best(), new.best()) if with_code else (base.rough(), new.rough())
+    if with_code and before and after and before.is_rough != after.is_rough:
+        before, after = base.rough(), new.rough()
+    if not (before and after and before.seconds and after.seconds):
+        return []
+    a, b = before.seconds, after.seconds
+    if before.is_rough or after.is_rough:
+        call = _time("Rough estimate of a call", sum(a.values()), sum(b.values()))
+        return [call._replace(change="not compared", percent="", is_rough=True)]
     found = [_time("Estimated time of a call", sum(a.values()), sum(b.values()))]
     if difference.devices_differ and len(kinds := {**a, **b}) > 1:
         parts = (_time(f"Time in {kind}", a.get(kind, 0), b.get(kind, 0)) for kind in kinds)
@@ -127,7 +141,8 @@ def verdict(difference: Difference) -> str:
         return said
     said = "The program is the same." if said == "No changes." else said
     for call in times(difference)[:1]:
-        return f"{said} The device differs: a call is estimated at {call.a} → {call.b}."
+        how = "roughly estimated" if call.is_rough else "estimated"
+        return f"{said} The device differs: a call is {how} at {call.a} → {call.b}."
     return f"{said} The device differs, and there is no estimate of a call to compare."
 
 

@@ -11,6 +11,7 @@ from iree_insight.cost.code.fit import fit_code
 from iree_insight.cost.demand import demand_of
 from iree_insight.device.choose import completed
 from iree_insight.device.device import DeviceDesc, edited
+from iree_insight.device.host import default_cores
 from iree_insight.device.properties import ELEMENT_TYPES
 from iree_insight.errors import InsightError
 from iree_insight.experiment.runner import open_runner
@@ -23,8 +24,8 @@ _MAX_STREAM_BYTES = 512 << 20
 _PEAK, _L3_SIZE = "PEAK_GOPS_F32", "L3_CACHE_SIZE_IN_BYTES"
 
 
-def calibrate(cores: int = 1) -> DeviceDesc:
-    most = os.cpu_count() or 1
+def calibrate(cores: int | None = None) -> DeviceDesc:
+    most, cores = os.cpu_count() or 1, default_cores() if cores is None else cores
     if isinstance(cores, bool) or not isinstance(cores, int) or not 1 <= cores <= most:
         raise InsightError(f"cores must be from 1 to {most} on this machine, not {cores!r}.")
     device = DeviceDesc.host().replace(NUM_CORES=cores, TARGET_CPU="host")

@@ -5,6 +5,7 @@ import warnings
 from iree_insight.device.choose import DeviceLike, choose, preset_for
 from iree_insight.device.description import DeviceDesc, SystemDesc
 from iree_insight.device.flags import other_target
+from iree_insight.device.host import default_cores
 from iree_insight.errors import printable
 from iree_insight.model.invocation import Invocation
 from iree_insight.toolchain.architectures import architecture_of, host_architecture
@@ -25,22 +26,24 @@ def system_for(invocation: Invocation) -> tuple[SystemDesc, int]:
 def implied_device(invocation: Invocation) -> DeviceDesc:
     """The preset nearest to the target, or this machine.
 
-    A CPU is taken as one core, as `measure` and `calibrate` take it.
+    A CPU of this machine's architecture has the cores that `measure` uses by default.
     """
     flags = grouped(invocation.model.recipe.flags)
     named = [group[-1].rpartition("=")[2] for group in flags if flag_name(group[0]) in _CPU_FLAGS]
     target = next(iter(invocation.program.targets), None)
-    if target and target.triple and architecture_of(target.triple) != host_architecture():
-        named = [target.triple, target.arch or ""]  # The source may have set it.
     if target is not None and not target.is_cpu:
         device = preset_for(target.backend, target.arch or "")
+    elif target and target.triple and architecture_of(target.triple) != host_architecture():
+        device = preset_for("llvm-cpu", f"{target.triple} {target.arch or ''}")
     elif set(named) - {"host"}:
         shared = dict.fromkeys(
             ("MEMORY_BANDWIDTH_IN_GB_PER_S", "L3_BANDWIDTH_IN_GB_PER_S", "L3_CACHE_SIZE_IN_BYTES")
         )
-        device = preset_for("llvm-cpu", " ".join(named)).replace(NUM_CORES=1, **shared)
+        device = preset_for("llvm-cpu", " ".join(named)).replace(
+            NUM_CORES=default_cores(), **shared
+        )
     else:
-        device = DeviceDesc.host().replace(NUM_CORES=1)
+        device = DeviceDesc.host().replace(NUM_CORES=default_cores())
     return device
 
 

@@ -1,6 +1,6 @@
 """A call's predicted time on a device, as a frame."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,10 @@ def best_estimate(invocation: Invocation, device: DeviceDesc) -> pd.DataFrame:
 
 
 def estimate(
-    invocation: Invocation, device: DeviceDesc, codes: Sequence[KernelCode] | None = None
+    invocation: Invocation,
+    device: DeviceDesc,
+    codes: Sequence[KernelCode] | None = None,
+    why_no_code: str | None = None,
 ) -> pd.DataFrame:
     """A row for each command of the call. `flops`, `bytes` and seconds cover all its executions.
 
@@ -41,6 +44,12 @@ def estimate(
     demand = demand_of(invocation.execution)
     cases, count = demand.cases, len(invocation.program.commands)
     terms = terms_of(invocation.execution, device, codes)
+    if why_no_code:
+        sites = enumerate(invocation.program.commands)
+        reason = f"its code cannot be generated. {why_no_code}"
+        doubts = {index: reason for index, site in sites if site.kernel is not None}
+    else:
+        doubts = {at: f"the code cannot be traced: {why}" for at, why in terms.untraced.items()}
     kinds, types = np.full((2, count), None, object)
     types[cases.command] = np.array([*map(str.lower, ELEMENT_TYPES)], object)[cases.element_type]
     kinds[cases.command] = np.array(KIND_NAMES, object)[cases.kind]
@@ -63,7 +72,7 @@ def estimate(
         "high_s": _nullable(high),
         "method": pd.array(np.where(from_code, FROM_CODE, ROUGH), "string"),
         "unvalidated": pd.array(
-            _unvalidated(invocation.execution, device, terms, called, each), "string"
+            _unvalidated(invocation.execution, device, terms, doubts, called, each), "string"
         ),
     }
     if codes is not None:
@@ -80,6 +89,7 @@ def _unvalidated(
     execution: Execution,
     device: DeviceDesc,
     terms: Terms,
+    why_rough: Mapping[int, str],
     commands: np.ndarray,
     seconds: np.ndarray,
 ) -> list[str | None]:
@@ -88,8 +98,8 @@ def _unvalidated(
     of_kernel = _kernels_outside(execution.program)
 
     def reason(command: int, each: float) -> str | None:
-        if command in terms.untraced:
-            return f"the code cannot be traced: {terms.untraced[command]}"
+        if command in why_rough:
+            return why_rough[command]
         if terms.from_code[command] and len(execution.commands[command].counts) > 1:
             return "its sizes change between its executions, and only the first was traced"
         return (
@@ -115,6 +125,21 @@ def total_s(frame: pd.DataFrame) -> float | None:
     """The whole call's seconds, which are unknown if those of any command are."""
     seconds = frame["predicted_s"]
     return None if seconds.isna().any() or frame.attrs.get("unseen") else float(seconds.sum())
+
+
+def rough_dispatches(frame: pd.DataFrame) -> set[int]:
+    """The dispatches that run and are not priced from their code. Nothing is ranked by their times.
+
+    A copy or a fill has no code, so its formula is part of either estimate.
+    """
+    runs = frame["executions"].fillna(1) > 0
+    rough = (frame["command"] == "dispatch") & (frame["method"] == ROUGH) & runs
+    return set(frame.loc[rough, "command_id"].tolist())
+
+
+def method_of(frame: pd.DataFrame) -> str:
+    """That of the whole call, which is rough if any of its dispatches is."""
+    return ROUGH if rough_dispatches(frame) else FROM_CODE
 
 
 class Roofs(NamedTuple):

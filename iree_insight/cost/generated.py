@@ -7,6 +7,7 @@ from iree_insight.cost.settings import differing
 from iree_insight.derived import derived
 from iree_insight.device.description import DeviceDesc
 from iree_insight.device.flags import codegen_flags
+from iree_insight.errors import InsightError
 from iree_insight.model.codegen import kernel_codes, known_kernel_codes
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
@@ -45,6 +46,14 @@ def generated_codes(invocation: Invocation, device: DeviceDesc) -> Sequence[Kern
         return codes
     models = _candidates(invocation.model, device)
     return kernel_codes(next(one for one in models if _gives_its_code(invocation, one, device)))
+
+
+def codes_if_possible(invocation: Invocation, device: DeviceDesc) -> Sequence[KernelCode] | None:
+    """None where the code cannot be generated, as for a saved file whose model is gone."""
+    try:
+        return generated_codes(invocation, device)
+    except InsightError:
+        return None
 
 
 def _candidates(model: CompiledModel, device: DeviceDesc) -> list[CompiledModel]:

@@ -14,7 +14,7 @@ from iree_insight.errors import InsightError
 from iree_insight.experiment.join import seconds_by_command
 from iree_insight.experiment.runner import Module, Run, Runner, Turn
 from iree_insight.experiment.workload import Workload
-from iree_insight.model.codegen import read_grids
+from iree_insight.model.codegen import read_loops
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Timing
@@ -45,7 +45,7 @@ def built(
     model = CompiledModel.compile(Recipe(make_request(text), tuple(flags)).with_device(target))
     kernels = model.program.kernels
     listed = compile_listed(text, merged(codegen_flags(device), model.request().flags))
-    grids = read_grids([listed.grids.get(kernel.symbol) for kernel in kernels])
+    _, grids = read_loops([], [listed.grids.get(kernel.symbol) for kernel in kernels])
     listings = assembly_with_callees(listed.assembly, [kernel.symbol for kernel in kernels])
     codes = tuple(
         KernelCode(

@@ -1,7 +1,7 @@
 """What a process would need, and a call take, with the weights stored in a narrower format.
 
-These are estimates from the program as it is. The kernels are taken to widen each weight as they
-read it, at no cost: fewer bytes move, and the arithmetic stays the same.
+These are rough estimates from the program as it is. The kernels are taken to widen each weight as
+they read it, at no cost: fewer bytes move, and the arithmetic stays the same.
 """
 
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ import pandas as pd
 
 from iree_insight.cost import roofline
 from iree_insight.cost.demand import demand_of
+from iree_insight.cost.validation import ROUGH
 from iree_insight.device.description import DeviceDesc
 from iree_insight.frames.tables import frame
 from iree_insight.interpret import memory
@@ -26,6 +27,7 @@ _COLUMNS = {
     "required_bytes_delta": int,
     "predicted_s": float,
     "time_ratio": float,
+    "method": str,
 }
 _Sized = tuple[TensorType | None, int | None]
 
@@ -39,7 +41,7 @@ def storage_effects(
     for format in formats:
         new_bytes, new_s = _required(execution, format), _seconds(execution, device, format)
         delta = None if new_bytes is None or old_bytes is None else new_bytes - old_bytes
-        rows.append((new_bytes, delta, new_s, new_s / old_s if new_s and old_s else None))
+        rows.append((new_bytes, delta, new_s, new_s / old_s if new_s and old_s else None, ROUGH))
     return frame(_COLUMNS, rows)
 
 

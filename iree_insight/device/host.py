@@ -6,7 +6,8 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from iree_insight.errors import InsightError
@@ -14,6 +15,7 @@ from iree_insight.toolchain import process
 
 # The widths that IREE takes for these features, so that describing the host changes no compile.
 _VECTOR_BITS = {"avx512f": 512, "avx": 256, "sse2": 128, "asimd": 128, "neon": 128}
+_MOST_WORKERS = 64
 
 
 @functools.cache
@@ -26,6 +28,23 @@ def detect() -> tuple[str, Mapping[str, int]]:
         properties["MEMORY_SIZE_IN_BYTES"] = pages * os.sysconf("SC_PAGE_SIZE")
     known = {key: value for key, value in properties.items() if value > 0}
     return name or platform.processor() or platform.machine(), known
+
+
+@functools.cache
+def default_cores() -> int:
+    """As many as IREE's runtime uses here when it is left to itself. This starts no process."""
+    allowed = getattr(os, "sched_getaffinity", None)
+    cores = allowed and cores_of_one_node(Path("/"), allowed(0))
+    return min(cores or detect()[1]["NUM_CORES"], _MOST_WORKERS)
+
+
+def cores_of_one_node(root: Path, allowed: Iterable[int]) -> int:
+    """The physical cores of the allowed CPUs, in the NUMA node that has the most of them."""
+    by_node = defaultdict(set)
+    for cpu in (root / f"sys/devices/system/cpu/cpu{number}" for number in allowed):
+        node = next((link.name for link in cpu.glob("node[0-9]*")), None)
+        by_node[node].add(_text(cpu / "topology/thread_siblings_list") or cpu.name)
+    return max(map(len, by_node.values()), default=0)
 
 
 def from_linux(root: Path) -> tuple[str, dict[str, int]]:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from iree_insight.cost.devices import device_for
-from iree_insight.cost.estimate import best_estimate
+from iree_insight.cost.estimate import best_estimate, rough_dispatches
+from iree_insight.cost.validation import FROM_CODE, ROUGH
 from iree_insight.findings import copies, imports, kernels, memory, speed, syncs, weights
 from iree_insight.findings.advice import Advice, advice
 from iree_insight.findings.finding import Case, Finding
@@ -55,11 +56,16 @@ _COLUMNS = {
     "flags": list,
     "lost_s": float,
     "verdict": str,
+    "method": str,
 }
 
 
 class Ranked(NamedTuple):
-    """`share` is that of the memory in use, or else of the call's time. Cases go largest first."""
+    """`share` is that of the memory in use, or else of the call's time. Cases go largest first.
+
+    The time of its commands is `predicted_s`, or `rough_s` if their code was not priced. Where the
+    call's time is rough, the share is that of its commands.
+    """
 
     rule: str
     finding: Finding
@@ -67,6 +73,7 @@ class Ranked(NamedTuple):
     predicted_s: float | None
     share: float
     advice: Advice
+    rough_s: float | None = None
 
     @property
     def message(self) -> str:
@@ -91,18 +98,25 @@ def ranked(invocation: Invocation, *, all_times: bool = False) -> list[Ranked]:
         return []
     in_use = required(invocation.execution).least or 1
     timed = any(one.commands and (all_times or one.bytes is None) for one in found.values())
-    seconds = _seconds(invocation) if timed else {}
+    seconds, rough = _seconds(invocation) if timed else ({}, set())
     rows = []
     for rule, finding in found.items():
         cases = sorted(finding.cases, key=lambda case: -(case.seconds or case.bytes or 0))
         source = next(filter(None, (place_of(invocation, case) for case in cases)), None)
-        own_s, share = _time([seconds[i] for i in finding.commands if i in seconds], seconds)
-        if finding.seconds is not None:
+        own = [seconds[index] for index in finding.commands if index in seconds]
+        own_s = sum(filter(None, own)) if own and None not in own else None
+        if finding.seconds is not None and not call_time(invocation).is_rough:
             share = finding.seconds / call_time(invocation).seconds
         elif finding.bytes is not None:
             share = finding.bytes / in_use
+        elif own_s is None or rough or None in seconds.values():
+            share = len(own) / (len(seconds) or 1)
+        else:
+            share = own_s / (sum(filter(None, seconds.values())) or 1)
         finding = replace(finding, cases=cases)
-        rows.append(Ranked(rule, finding, source, own_s, share, advice(invocation, rule, finding)))
+        row = Ranked(rule, finding, source, own_s, share, advice(invocation, rule, finding))
+        is_rough = not rough.isdisjoint(finding.commands)
+        rows.append(row._replace(predicted_s=None, rough_s=own_s) if is_rough else row)
     return sorted(rows, key=lambda row: -row.share)
 
 
@@ -111,25 +125,18 @@ def findings(invocation: Invocation) -> pd.DataFrame:
     rows = [
         (
             *(row.rule, row.message + row.advice.others, len(row.finding.cases), row.finding.bytes),
-            *(row.predicted_s, row.source, list(row.advice.flags), row.finding.seconds),
+            row.predicted_s if row.rough_s is None else row.rough_s,
+            *(row.source, list(row.advice.flags), row.finding.seconds),
             row.advice.tried[0].verdict.name if row.advice.tried else None,
+            ROUGH if row.rough_s is not None else None if row.predicted_s is None else FROM_CODE,
         )
         for row in ranked(invocation, all_times=True)
     ]
     return frame(_COLUMNS, rows)
 
 
-def _seconds(invocation: Invocation) -> dict[int, float | None]:
+def _seconds(invocation: Invocation) -> tuple[dict[int, float | None], set[int]]:
+    """Each command's estimate, and the dispatches for which that is rough."""
     table = best_estimate(invocation, device_for(invocation))
     times = (None if pd.isna(one) else one for one in table["predicted_s"].tolist())
-    return dict(zip(table["command_id"].tolist(), times, strict=True))
-
-
-def _time(own: list[float | None], every: dict[int, float | None]) -> tuple[float | None, float]:
-    """The seconds of some commands and their share. Where times are unknown, all count alike."""
-    if not own:
-        return None, 0.0
-    own_s = None if None in own else sum(filter(None, own))
-    if own_s is None or None in every.values():
-        return own_s, len(own) / len(every)
-    return own_s, own_s / (sum(filter(None, every.values())) or 1)
+    return dict(zip(table["command_id"].tolist(), times, strict=True)), rough_dispatches(table)

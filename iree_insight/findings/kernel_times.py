@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from iree_insight.cost.devices import device_for
-from iree_insight.cost.estimate import estimate, roofs
-from iree_insight.cost.validation import FROM_CODE
+from iree_insight.cost.estimate import estimate, roofs, rough_dispatches
 from iree_insight.derived import derived
 from iree_insight.frames.codegen import kernel_vector_use
 from iree_insight.model.codegen import known_kernel_codes
@@ -46,6 +45,13 @@ class CallTime(NamedTuple):
     kernels: Sequence[KernelTime] = ()
     seconds: float = 0
     measured: bool = False
+    is_rough: bool = False
+
+    @property
+    def basis(self) -> str:
+        return (
+            "measured" if self.measured else "roughly estimated" if self.is_rough else "estimated"
+        )
 
 
 def call_time(invocation: Invocation) -> CallTime:
@@ -65,7 +71,7 @@ def _call_time(invocation: Invocation, _generated: bool, timings: tuple[Timing, 
     peaks, found, others_s = roofs(device).peaks, dict[int, KernelTime](), 0.0
     table = estimate(invocation, device, known_kernel_codes(invocation.model))
     table = table.dropna(subset=["predicted_s", "roof_s"]).fillna({"flops": 0})
-    from_code = set(table.loc[table["method"] == FROM_CODE, "command_id"])
+    rough = rough_dispatches(table)
     columns = ["command_id", "predicted_s", "roof_s", "flops", "dtype"]
     for index, predicted_s, roof_s, flops, dtype in table[columns].to_numpy(object):
         seconds = float(measured.get(index) or predicted_s)
@@ -82,10 +88,10 @@ def _call_time(invocation: Invocation, _generated: bool, timings: tuple[Timing, 
         if one.code and not one.code.error and one.code.backend == "llvm-cpu":
             one.vector_share, one.lane_use = kernel_vector_use(invocation.execution, one.code)
             # The rough estimate takes every kernel to be vectorised.
-            if not measured and from_code.isdisjoint(one.commands):
+            if not measured and rough.issuperset(one.commands):
                 one.seconds = max(one.seconds, one.peak_s / _busy_lanes(one))
     total_s = others_s + sum(one.seconds for one in found.values())
-    return CallTime([*found.values()], total_s, bool(measured))
+    return CallTime([*found.values()], total_s, bool(measured), bool(rough and not measured))
 
 
 def _busy_lanes(one: KernelTime) -> float:

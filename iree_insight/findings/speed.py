@@ -132,7 +132,7 @@ def _finding(
     return Finding(
         title,
         f"{plural(len(slow), 'kernel')} {'have' if slow[1:] else 'has'} {fault}, with "
-        f"{format_seconds(stake_s)} of the call's {'measured' if call.measured else 'estimated'} "
+        f"{format_seconds(stake_s)} of the call's {call.basis} "
         f"{format_seconds(call.seconds)} at stake; {'the worst' if slow[1:] else 'it'} is "
         f"{worst.kernel.symbol}: {detail}",
         _TUNE,

@@ -7,7 +7,7 @@ gives the same code as the whole compile does, and lets one kernel fail while th
 import functools
 import os
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import msgspec
 
@@ -40,8 +40,8 @@ from iree_insight.toolchain.kernels.listings import (
 )
 from iree_insight.toolchain.parallel import in_parallel
 
-T = TypeVar("T")
 Flags = tuple[str, ...]
+_Loops = tuple[list[LoopNest | None], list[Grid | None]]
 _JOBS = "iree_insight.worker.jobs.executables"
 
 
@@ -151,8 +151,7 @@ def _generate(model: CompiledModel, added: Flags) -> tuple[KernelCode, ...]:
         if isinstance(result, InsightError):
             raise result
         found += result
-    nests = _read("read_loop_nests", [one.loops for one in found], LoopNest)
-    grids = read_grids([one.grid for one in found])
+    nests, grids = read_loops([one.loops for one in found], [one.grid for one in found])
     return tuple(
         msgspec.structs.replace(one.code, loops=nest, grid=grid)
         for one, nest, grid in zip(found, nests, grids, strict=True)
@@ -182,18 +181,13 @@ def _codes(executable: Executable, compiled: Compiled) -> Iterator[_Unread]:
         yield _Unread(one, compiled.structured.get(symbol), compiled.grids.get(symbol))
 
 
-def read_grids(functions: list[str | None]) -> list[Grid | None]:
-    return _read("read_grids", functions, Grid)
-
-
-def _read(job: str, functions: list[str | None], schema: type[T]) -> list[T | None]:
-    """What the job reads from each function that is there."""
-    if not (texts := [text for text in functions if text]):
-        return [None] * len(functions)
-    key = cache.key(job, texts, cache.code_digest("worker/**/*.py", "program/*.py"))
-    packed = cache.cached(key, lambda: (run_job(f"{_JOBS}:{job}", texts), ()))
-    found = iter(msgspec.convert(msgspec.msgpack.decode(packed), list[schema | None]))  # type: ignore[valid-type]
-    return [next(found) if text else None for text in functions]
+def read_loops(kernels: list[str | None], counts: list[str | None]) -> _Loops:
+    """The loop nest of each kernel's function, and the grid of each workgroup count function."""
+    if not any((*kernels, *counts)):
+        return [None] * len(kernels), [None] * len(counts)
+    key = cache.key("loops", kernels, counts, cache.code_digest("worker/**/*.py", "program/*.py"))
+    packed = cache.cached(key, lambda: (run_job(f"{_JOBS}:read_loops", (kernels, counts)), ()))
+    return msgspec.msgpack.decode(packed, type=_Loops)
 
 
 def _text_at(model: CompiledModel, argument: tuple[str, Stage, Flags]) -> str:

@@ -10,7 +10,8 @@ import msgspec
 import pandas as pd
 
 from iree_insight.cost.devices import device_for
-from iree_insight.cost.estimate import estimate, total_s
+from iree_insight.cost.estimate import best_estimate, method_of, total_s
+from iree_insight.cost.validation import ROUGH
 from iree_insight.derived import derived
 from iree_insight.device.description import parse
 from iree_insight.errors import InsightError
@@ -63,12 +64,24 @@ class Point:
 
     @property
     @derived
+    def _estimate(self) -> tuple[float | None, str | None]:
+        if self.invocation is None:
+            return None, None
+        frame = best_estimate(self.invocation, device_for(self.invocation))
+        return total_s(frame), method_of(frame)
+
+    @property
     def predicted_s(self) -> float | None:
-        return (
-            total_s(estimate(self.invocation, device_for(self.invocation)))
-            if self.invocation
-            else None
-        )
+        return self._estimate[0]
+
+    @property
+    def method(self) -> str | None:
+        """Whether `predicted_s` is from the generated code, or rough."""
+        return self._estimate[1]
+
+    @property
+    def is_rough(self) -> bool:
+        return self.method == ROUGH and self.predicted_s is not None
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -86,8 +99,8 @@ class SweepResult:
     measured: bool
 
     def seconds(self, point: Point) -> float | None:
-        """The time that a point is judged by."""
-        if point.outcome.error:
+        """The time that a point is judged by. A rough estimate is no such time."""
+        if point.outcome.error or (not self.measured and point.is_rough):
             return None
         return point.outcome.measured_s if self.measured else point.predicted_s
 
@@ -166,11 +179,30 @@ class SweepResult:
     @property
     def fallback(self) -> int | None:
         """The point to use: the winner, or else the first baseline."""
-        return next(iter(self._contenders.values()), None) if self.winner is None else self.winner
+        baselines = (
+            *self._contenders.values(),
+            *(self.points[i].outcome.baseline for i in self.rough),
+        )
+        return next(iter(baselines), None) if self.winner is None else self.winner
+
+    @property
+    def rough(self) -> list[int]:
+        """The points that are not ranked, since all that they have is a rough estimate."""
+        points = () if self.measured else self.points
+        return [at for at, one in enumerate(points) if one.is_rough and not one.outcome.error]
 
     @property
     def conclusion(self) -> str:
         """Why no point is named, or which points the winner does not clearly beat."""
+        if not (rough := self.rough):
+            return self._conclusion
+        if not self._contenders:
+            return "No point can win, as the estimates are rough: the code could not be priced."
+        left_out = f"The estimate of {_named(rough)} is rough, and is not ranked."
+        return f"{self._conclusion} {left_out}".strip()
+
+    @property
+    def _conclusion(self) -> str:
         if self.fallback is None:
             return "No point has a known time."
         if not self.has_gain:
@@ -179,8 +211,7 @@ class SweepResult:
             margin = "the noise" if self.measured else f"{LEAST_DIFFERENCE:.0%}"
             return f"No point beats its baseline by more than {margin}."
         level = self._level_with(self.fallback) if self.measured else []
-        named = f"point{'s' if level[1:] else ''} {', '.join(map(str, level))}"
-        return f"It is within the noise of {named}." if level else ""
+        return f"It is within the noise of {_named(level)}." if level else ""
 
     @property
     @derived
@@ -205,7 +236,7 @@ class SweepResult:
     @derived
     def frame(self) -> pd.DataFrame:
         figures = {"predicted_s": float, "measured_s": float, "spread_s": float, "speedup": float}
-        marks = {"outputs_differ": bool, "pareto": bool, "error": str}
+        marks = {"outputs_differ": bool, "pareto": bool, "error": str, "method": str}
         sizes = dict.fromkeys((*SUMMARY, "resident_bytes", "required_bytes"), int)
         rows = [
             (
@@ -217,7 +248,7 @@ class SweepResult:
                 *(_of_process(point, "resident_bytes"), required_bytes(point)),
                 *(point.predicted_s, point.outcome.measured_s),
                 *(point.outcome.spread_s, self.speedup(point), point.outcome.outputs_differ),
-                *(index in self.pareto, point.outcome.error),
+                *(index in self.pareto, point.outcome.error, point.method),
             )
             for index, point in enumerate(self.points)
         ]
@@ -250,6 +281,10 @@ class SweepResult:
         fixing = f", with {pinned} fixed in its inputs" if pinned else ""
         tool = "iree-import-onnx (opset 17 or later)" if made.format == "onnx" else "iree-turbine"
         return f"First import {made.name} with {tool}{fixing}."
+
+
+def _named(points: Sequence[int]) -> str:
+    return f"point{'s' if points[1:] else ''} {', '.join(map(str, points))}"
 
 
 def _times(outcome: Outcome, direction: int) -> Times:

@@ -2,9 +2,11 @@
 
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 
 from iree_insight.cost.devices import device_for
+from iree_insight.cost.generated import codes_if_possible
 from iree_insight.errors import InsightError
 from iree_insight.experiment.builder import Builder
 from iree_insight.experiment.drivers import NotRunnable
@@ -12,6 +14,7 @@ from iree_insight.experiment.experiment import Experiment
 from iree_insight.experiment.record import Record
 from iree_insight.experiment.runner import Runner
 from iree_insight.experiment.workload import Inputs, Unbound, Workload
+from iree_insight.model.attachments import Attachments
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
 from iree_insight.sweeps import grid as grids
@@ -31,12 +34,12 @@ def run(
     inputs: Inputs | None = None,
     executor: Executor | None = None,
 ) -> SweepResult:
-    """With a `runner`, the points are measured."""
+    """With a `runner`, the points are measured. Without, their code is generated and priced."""
     with process.scratch() as folder:
         builder = Builder(folder, executor)
 
         def compiled(specs: Sequence[PointSpec]) -> list[Point]:
-            models = builder.compile([spec.recipe for spec in specs])
+            models = _sharing_code(builder.compile([spec.recipe for spec in specs]))
             return [_point(*pair, function) for pair in zip(specs, models, strict=True)]
 
         if grid is None:
@@ -45,6 +48,8 @@ def run(
         points = compiled(grids.specs(base, grid))
         if runner:
             points = [_runnable(point, runner, inputs) for point in points]
+        else:
+            _generate_code(points)
         for group in _by_shapes(points):
             if runner:
                 _measure(points, group, builder, runner, inputs)
@@ -52,6 +57,26 @@ def run(
             for index in working:
                 points[index] = points[index].having(baseline=working[0])
     return SweepResult(base.recipe.source.name, points, runner is not None)
+
+
+def _sharing_code(
+    models: Sequence[CompiledModel | InsightError],
+) -> list[CompiledModel | InsightError]:
+    """A file holds each compile once, so its points must keep their code in one place."""
+    kept: dict[int, Attachments] = {}
+    return [
+        one
+        if isinstance(one, InsightError)
+        else replace(one, attachments=kept.setdefault(id(one.program), one.attachments))
+        for one in models
+    ]
+
+
+def _generate_code(points: Sequence[Point]) -> None:
+    """A call with an unbound dimension has no time, whatever its code."""
+    for invocation in (point.invocation for point in points):
+        if invocation and None not in invocation.dims.values():
+            codes_if_possible(invocation, device_for(invocation))
 
 
 def _point(spec: PointSpec, model: CompiledModel | InsightError, function: str | None) -> Point:

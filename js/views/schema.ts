@@ -448,7 +448,7 @@ export interface GraphBlock {
   edges: Array<TableColumn>;
   critical: Array<number>;
   timed: boolean;
-  measured: boolean;
+  basis: "measured" | "code" | "rough";
 }
 
 /** A kernel's operations a byte and a second, under one sloped roof and one level roof. */

@@ -159,19 +159,19 @@ def test_a_product_executes_its_multiply_adds_and_touches_its_tensors(cpu, lanes
 def test_a_chain_takes_its_latency_and_follows_the_clock(analysis):
     product = analysis.at(function="sum")
     for ghz in (1, 2):
-        [row] = product.estimate(ZEN.replace(CLOCK_IN_GHZ=ghz), codegen=True).itertuples()
+        [row] = product.estimate(ZEN.replace(CLOCK_IN_GHZ=ghz)).itertuples()
         assert row.bound == "latency"
         assert row.latency_s == pytest.approx(4096 * 4 / ghz / 1e9, rel=0.03)
 
 
-def test_the_terms_add_up_and_the_default_stays_rough(analysis):
-    frame = analysis.estimate(codegen=True)
+def test_the_terms_add_up_and_the_rough_estimate_must_be_asked_for(analysis):
+    frame = analysis.estimate()
     [row] = frame.itertuples()
     assert frame[TERM_COLUMNS].sum(axis=1).item() == pytest.approx(row.predicted_s)
     assert row.roof_s < row.predicted_s
     assert row.low_s < row.predicted_s < row.high_s
     assert (row.method, row.unvalidated) == ("code", "the device is not calibrated")
-    assert analysis.estimate()["method"].item() == "rough"
+    assert analysis.estimate(codegen=False)["method"].item() == "rough"
 
 
 def test_what_was_not_validated_is_marked(analysis):
@@ -179,7 +179,7 @@ def test_what_was_not_validated_is_marked(analysis):
 
     def doubt(device, size=100_000):
         add = analysis.at(function="add", shapes=[(size,)])
-        return add.estimate(device, codegen=True)["unvalidated"].item()
+        return add.estimate(device)["unvalidated"].item()
 
     assert doubt(calibrated) is pd.NA
     assert "one core" in doubt(calibrated.replace(NUM_CORES=2))
@@ -193,17 +193,17 @@ def test_a_new_shape_or_rate_or_a_saved_file_runs_no_compiler(analysis, tmp_path
     monkeypatch.setattr(process, "run", lambda *_, **__: pytest.fail("a compiler ran"))
     add = loaded.at(function="add", shapes=[(10**9,)])
     slow = ZEN.replace(MEMORY_BANDWIDTH_IN_GB_PER_S=1, MAX_VECTOR_WIDTH=256)
-    [row] = add.estimate(slow, codegen=True).itertuples()
+    [row] = add.estimate(slow).itertuples()
     # 4 GB are read, and 4 GB are written, which costs between one move and two.
     assert row.bound == "memory"
     assert 8 < row.predicted_s < 12
-    assert add.at(dims={"arg0_dim0": None}).estimate(codegen=True)["predicted_s"].item() is pd.NA
+    assert add.at(dims={"arg0_dim0": None}).estimate()["predicted_s"].item() is pd.NA
 
 
 def test_cores_share_whole_workgroups_and_one_memory(analysis):
     def seconds(call, cores, **figures):
         device = ZEN.replace(NUM_CORES=cores, DISPATCH_OVERHEAD_IN_NS=0, **figures)
-        return call.estimate(device, codegen=True)["predicted_s"].item()
+        return call.estimate(device)["predicted_s"].item()
 
     [profile] = profiles(analysis, ZEN)
     shared = {"L3_BANDWIDTH_IN_GB_PER_S": 1e6, "MEMORY_BANDWIDTH_IN_GB_PER_S": 1e6}
@@ -247,14 +247,14 @@ def test_a_better_figure_is_never_slower_for_any_family():
 
 def test_a_refit_with_the_code_at_hand_fits_that_estimate(analysis):
     product = analysis.at(function="sum")
-    call, command = product._invocation, product.estimate(codegen=True)["command_id"].item()
+    call, command = product._invocation, product.estimate()["command_id"].item()
     call.model.measurements.add(Measurement(call.binding, (Timing(command, 4096 * 4e-9, 0.0),)))
-    refitted = product.estimate(product.refit(), codegen=True)
+    refitted = product.estimate(product.refit())
     assert refitted["predicted_s"].item() == pytest.approx(4096 * 4e-9, rel=0.03)
 
 
 def test_a_device_with_another_target_gets_its_own_code_or_says_why_not(analysis):
-    frame = analysis.at(function="sum").estimate("spacemit-x60", codegen=True)
+    frame = analysis.at(function="sum").estimate("spacemit-x60")
     assert frame["method"].item() == "rough"
     assert "only x86-64 and AArch64 are read" in frame["unvalidated"].item()
 
@@ -262,7 +262,7 @@ def test_a_device_with_another_target_gets_its_own_code_or_says_why_not(analysis
 def growing(first, device):
     """The loop's kernel, from its code and rough."""
     analysis = ii.analyze(GROWING.replace("FIRST", str(first)), device=device)
-    frames = analysis.estimate(codegen=True), analysis.estimate()
+    frames = analysis.estimate(), analysis.estimate(codegen=False)
     return [frame.dropna(subset="symbol").iloc[0] for frame in frames]
 
 
@@ -281,7 +281,7 @@ def test_an_empty_first_execution_does_not_stand_for_the_others(device):
 
 @pytest.mark.parametrize("device", [ZEN, "mi300x"])
 def test_a_kernel_that_does_not_compile_says_so(device):
-    [row] = ii.analyze(NO_SINE, device=device).estimate(codegen=True).itertuples()
+    [row] = ii.analyze(NO_SINE, device=device).estimate().itertuples()
     assert row.method == "rough"
     assert "IREE cannot compile it" in row.unvalidated
 
@@ -290,11 +290,11 @@ def test_a_gpu_pays_for_spills():
     # On this card the kernel has 256 registers, and spills more.
     device = ii.DeviceDesc(0, "GPU", TARGET_GPU="gfx1100")
     analysis = ii.analyze(CASES / "codegen/matmul_f16.mlir", device=device)
-    [row] = analysis.estimate(codegen=True).itertuples()
+    [row] = analysis.estimate().itertuples()
     assert (row.method, row.unvalidated) == ("code", "no GPU was validated")
     spilled = analysis.codegen()["spills"].item() / 256
     assert spilled > 0.1
-    assert row.predicted_s > analysis.estimate()["predicted_s"].item() * (1 + spilled)
+    assert row.predicted_s > analysis.estimate(codegen=False)["predicted_s"].item() * (1 + spilled)
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,10 @@ def test_a_better_figure_is_never_slower(seconds):
 def test_more_bandwidth_than_was_assumed_is_no_slower_in_an_estimate(calls):
     bare = ii.DeviceDesc(0, "CPU")
     for call in calls:
-        before, after = call.estimate(bare), call.estimate(bare.replace(**{BANDWIDTH: 25}))
+        before, after = (
+            call.estimate(bare, codegen=False),
+            call.estimate(bare.replace(**{BANDWIDTH: 25}), codegen=False),
+        )
         assert after["predicted_s"].sum() <= before["predicted_s"].sum()
         assert {*before.attrs["assumed"]} - {*after.attrs["assumed"]} == {BANDWIDTH}
     # The last call streams 800 MB, which no cache holds.

@@ -27,11 +27,15 @@ def analysis():
 
 
 def seconds(analysis, device):
+    return analysis.estimate(device, codegen=False)["predicted_s"].sum()
+
+
+def from_code(analysis, device):
     return analysis.estimate(device)["predicted_s"].sum()
 
 
 def test_a_product_in_cache_is_bound_by_compute(analysis):
-    [row] = analysis.estimate(ROOMY).itertuples()
+    [row] = analysis.estimate(ROOMY, codegen=False).itertuples()
     assert (row.flops, row.kind, row.bound) == (FLOPS, "matmul", "compute")
     assert row.roof_s == pytest.approx(FLOPS / 10e9)
     assert row.predicted_s == pytest.approx(FLOPS / 5e9 + 1e-6)
@@ -45,17 +49,20 @@ def test_a_product_in_cache_is_bound_by_compute(analysis):
 )
 def test_streaming_is_bound_by_the_level_that_holds_it(analysis, cache, level, rate):
     add = analysis.at(function="add", shapes=[(1_000_000,)])
-    [row] = add.estimate(BARE.replace(PEAK_GOPS_F32=100, **cache)).itertuples()
+    [row] = add.estimate(BARE.replace(PEAK_GOPS_F32=100, **cache), codegen=False).itertuples()
     assert (row.bytes, row.bound) == (8_000_000, level)
     assert row.predicted_s == pytest.approx(8e6 / rate / 0.8 + 1e-6)
 
 
 def test_a_tiny_dispatch_is_bound_by_overhead(analysis):
-    assert analysis.at(function="add", shapes=[(4,)]).estimate(BARE)["bound"].item() == "overhead"
+    assert (
+        analysis.at(function="add", shapes=[(4,)]).estimate(BARE, codegen=False)["bound"].item()
+        == "overhead"
+    )
 
 
 def test_copies_count_their_read_and_their_write(analysis):
-    rows = analysis.at(function="concat").estimate(BARE)
+    rows = analysis.at(function="concat").estimate(BARE, codegen=False)
     assert rows["predicted_s"].tolist() == pytest.approx([8192e-9 + 1e-6, 24576e-9 + 1e-6])
 
 
@@ -66,7 +73,7 @@ def test_a_loop_multiplies(analysis):
 
 @pytest.mark.parametrize("function", ["add", "repeat"])
 def test_an_open_size_or_count_is_unknown(analysis, function):
-    frame = analysis.at(function=function).estimate(BARE)
+    frame = analysis.at(function=function).estimate(BARE, codegen=False)
     unknown = frame.query("bound == 'unknown'")
     assert "dispatch" in unknown["command"].tolist()
     assert all(value is pd.NA for value in unknown["predicted_s"])
@@ -100,14 +107,17 @@ def test_tile_bytes_move_a_tiled_product_alone(analysis):
 
 
 def test_what_a_device_lacks_is_assumed_and_named(analysis):
-    frame = analysis.estimate(ii.SystemDesc.default()[1])
+    frame = analysis.estimate(ii.SystemDesc.default()[1], codegen=False)
     assert "PEAK_GOPS_F32" in frame.attrs["assumed"]
     assert "MAX_VECTOR_WIDTH" not in frame.attrs["assumed"]
     assert frame["predicted_s"].sum() > 0
 
 
 def pretend_measured(analysis, seconds, **settings):
-    invocation, command = analysis._invocation, analysis.estimate()["command_id"].item()
+    invocation, command = (
+        analysis._invocation,
+        analysis.estimate(codegen=False)["command_id"].item(),
+    )
     timings = (Timing(command, seconds, 0.0),)
     invocation.model.measurements.add(Measurement(invocation.binding, timings, **settings))
 
@@ -116,21 +126,23 @@ def test_a_refit_allows_for_a_narrowed_vector(analysis):
     product = analysis.at(function="add").at(function="matmul")
     pretend_measured(product, 0.05)
     fitted = product.refit(ii.DeviceDesc(0, "CPU", TARGET_CPU="znver3", MAX_VECTOR_WIDTH=128))
-    assert seconds(product, fitted) == pytest.approx(0.05, rel=0.02)
+    assert from_code(product, fitted) == pytest.approx(0.05, rel=0.02)
 
 
 def test_a_refit_allows_for_the_cores_that_were_measured(analysis):
     product = analysis.at(function="add").at(function="matmul")
     pretend_measured(product, 0.05, cores=1)
     fitted = product.refit(ROOMY.replace(NUM_CORES=4))
-    assert seconds(product, fitted.replace(NUM_CORES=1)) == pytest.approx(0.05, rel=0.02)
-    assert seconds(product, fitted) == pytest.approx(0.05 / 4, rel=0.02)
+    assert from_code(product, fitted.replace(NUM_CORES=1)) == pytest.approx(0.05, rel=0.02)
+    assert from_code(product, fitted) == pytest.approx(0.05 / 4, rel=0.02)
 
 
 def test_the_device_of_the_analysis_is_the_default_and_is_saved(tmp_path):
     analysis = ii.load(ii.analyze(SOURCE, device=BARE).save(tmp_path / "a.insight"))
     assert analysis.device == BARE
-    pd.testing.assert_frame_equal(analysis.estimate(), analysis.estimate(BARE))
+    pd.testing.assert_frame_equal(
+        analysis.estimate(codegen=False), analysis.estimate(BARE, codegen=False)
+    )
 
 
 def test_a_refit_finds_the_figure_that_made_the_times(analysis):

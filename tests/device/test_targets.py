@@ -81,7 +81,7 @@ def test_an_estimate_for_another_target_warns(own, other):
     analysis = ii.analyze(SOURCE, device=own)
     for device in (other, "avx2-server"):
         with pytest.warns(UserWarning, match="the code would differ"):
-            analysis.estimate(device)
+            analysis.estimate(device, codegen=False)
     with warnings.catch_warnings(action="error"):
-        analysis.estimate()
-        analysis.estimate(analysis.device.replace(NUM_CORES=2))
+        analysis.estimate(codegen=False)
+        analysis.estimate(analysis.device.replace(NUM_CORES=2), codegen=False)

@@ -34,7 +34,7 @@ def test_rows_match_the_estimates_and_are_saved(analysis, tmp_path):
     looped = analysis.at(function="repeat", values={1: 20})
     frame = looped.measure(repeats=3, cores=1)
     keys = ["command_id", "command", "symbol", "executions"]
-    assert frame[keys].equals(looped.estimate()[keys])
+    assert frame[keys].equals(looped.estimate(codegen=False)[keys])
     assert frame.query("command == 'dispatch'")["executions"].tolist() == [20]
     assert (frame["measured_s"] > 0).all(skipna=False)
     assert (frame["spread_s"] >= 0).all()
@@ -88,13 +88,13 @@ def test_a_bound_tensor_of_rank_0_is_the_input(analysis):
 
 def test_a_call_with_no_commands_has_no_rows(analysis):
     nothing = analysis.at(function="nothing")
-    assert (len(nothing.measure()), len(nothing.estimate())) == (0, 0)
+    assert (len(nothing.measure()), len(nothing.estimate(codegen=False))) == (0, 0)
 
 
 def test_a_refit_follows_inputs_that_bound_the_shapes(analysis):
     add = analysis.at(function="add")
     [seconds] = add.measure([np.ones(100_000)], repeats=2, cores=1)["measured_s"]
-    [fitted] = add.at(shapes=[(100_000,)]).estimate(add.refit())["predicted_s"]
+    [fitted] = add.at(shapes=[(100_000,)]).estimate(add.refit().replace(NUM_CORES=1))["predicted_s"]
     assert fitted == pytest.approx(seconds, rel=0.1)
 
 
@@ -144,10 +144,10 @@ def test_what_cannot_run_here_says_why(analysis, tmp_path):
 
 
 def test_calibrate_writes_an_ordinary_description(analysis, tmp_path):
-    run("iree-insight", "calibrate", "-o", tmp_path / "host.json")
+    run("iree-insight", "calibrate", "--cores=1", "-o", tmp_path / "host.json")
     [record] = json.loads((tmp_path / "host.json").read_text())
     assert (record["Type"], record["NUM_CORES"]) == ("CPU", 1)
-    assumed = analysis.estimate(tmp_path / "host.json").attrs["assumed"]
+    assumed = analysis.estimate(tmp_path / "host.json", codegen=False).attrs["assumed"]
     assert [key for key in assumed if key.startswith(("PEAK", "EFF")) or "BANDWIDTH" in key] == []
     with pytest.raises(ii.InsightError, match="cores must be from 1 to"):
         ii.calibrate(cores=0)

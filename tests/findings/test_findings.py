@@ -259,7 +259,7 @@ def test_the_fusion_flags_remove_a_dispatch_and_its_buffer(calls, function, rule
 
 def test_the_time_at_stake_is_the_estimate_of_the_commands_concerned(calls):
     analysis = calls.at(function="padded_conv")
-    times = analysis.estimate()
+    times = analysis.estimate(codegen=False)
     own = times.loc[times["symbol"].str.contains("slow_memcpy", na=False), "predicted_s"]
     assert finding(analysis, "slow_memcpy")["predicted_s"] == own.item() > 0
 

@@ -40,7 +40,7 @@ def generated(source, flags):
 
 def given(analysis, rooflines):
     """Records that the one command took this many times its roofline."""
-    [row], invocation = analysis.estimate().itertuples(), analysis._invocation
+    [row], invocation = analysis.estimate(codegen=False).itertuples(), analysis._invocation
     timing = Timing(row.command_id, rooflines * row.roof_s, 0)
     invocation.model.measurements.add(Measurement(invocation.binding, (timing,)))
     return row
@@ -59,7 +59,7 @@ def test_a_call_at_half_its_roofline_is_a_finding_and_one_near_it_is_not():
 
 def test_a_scalar_kernel_is_a_finding_once_it_takes_longer_than_its_bytes_do():
     analysis = generated(RUNNING_SUM, AVX512)
-    [row] = analysis.estimate(codegen=True).itertuples()
+    [row] = analysis.estimate().itertuples()
     found = finding(analysis, "scalar_kernels")
     assert "estimated" in found["message"]
     assert found["lost_s"] == pytest.approx(row.predicted_s - row.roof_s)

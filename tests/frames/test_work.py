@@ -69,7 +69,7 @@ def test_an_op_with_no_rule_has_unknown_operations_and_known_bytes(work):
     (row,) = dispatches(a).itertuples()
     assert row.flops is pd.NA
     assert (row.workload, row.written_bytes) == (3, 4 * 3)
-    assert a.estimate()["bound"].tolist() == ["unknown"]
+    assert a.estimate(codegen=False)["bound"].tolist() == ["unknown"]
     assert a.executables.set_index("symbol").flops[row.symbol] is pd.NA
 
 

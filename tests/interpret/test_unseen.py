@@ -34,7 +34,7 @@ def test_a_call_into_another_module(tmp_path):
         assert analysis.summary[key] is pd.NA
     assert analysis.resident["required_bytes"] is pd.NA
     assert analysis.summary["init_dispatches"] == 0
-    assert total_s(analysis.estimate()) is None
+    assert total_s(analysis.estimate(codegen=False)) is None
     assert "another module" in analysis.to_html(tmp_path / "report.html").read_text()
 
     gate = run("iree-insight", "compare", source, source, "--max", "dispatches=5", check=False)

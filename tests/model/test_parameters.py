@@ -59,10 +59,10 @@ def test_what_narrower_storage_would_do(tmp_path):
     saved = 3 * elements - 2 * 4  # Each tensor has a scale.
     assert int8.required_bytes == analysis.resident.required_bytes - saved
     assert int8.required_bytes_delta == -saved
-    moved = analysis.estimate()["bytes"].sum()
+    moved = analysis.estimate(codegen=False)["bytes"].sum()
     assert int8.time_ratio == pytest.approx((moved - saved) / moved, rel=0.01)
     assert int8.predicted_s == pytest.approx(
-        int8.time_ratio * analysis.estimate().predicted_s.sum()
+        int8.time_ratio * analysis.estimate(codegen=False).predicted_s.sum()
     )
     scaled = [one.astype(float) / np.abs(one).max() * 127 for one in WEIGHTS.values()]
     worst = max(np.abs(one - np.rint(one)).max() for one in scaled) / 127

@@ -196,13 +196,13 @@ def test_ir_still_gives_its_caller_the_weights_and_the_search_finds_them(target,
 )
 def test_the_estimate_needs_no_weights(target, device, tmp_path, monkeypatch):
     analysis = examined("mlir", target)
-    before = analysis.estimate(device, codegen=True)
+    before = analysis.estimate(device)
     assert (before["method"] == "code").sum() == len(dispatches(analysis))
     loaded = ii.load(analysis.save(tmp_path / "a.insight"))
-    pd.testing.assert_frame_equal(loaded.estimate(device, codegen=True), before)
+    pd.testing.assert_frame_equal(loaded.estimate(device), before)
     assert "__elided__" in loaded.ir(dispatches(analysis)[0], "configured")
     monkeypatch.setattr("iree_insight.model.codegen.elided_assembly", str)
-    whole = ii.analyze(MLIR, flags=TARGETS[target]).estimate(device, codegen=True)
+    whole = ii.analyze(MLIR, flags=TARGETS[target]).estimate(device)
     pd.testing.assert_frame_equal(whole, before)
 
 

@@ -112,7 +112,10 @@ def test_a_report_has_the_page_and_the_stages_that_were_fetched(layers, open_rep
 
 def test_the_roof_that_is_drawn_allows_the_time_that_is_given_for_it():
     analysis = ii.analyze(KERNELS, flags=X86, device="cortex-a76").at(function="running")
-    handler, [row] = analysis._new_dashboard(), analysis.estimate().query("flops > 0").itertuples()
+    handler, [row] = (
+        analysis._new_dashboard(),
+        analysis.estimate(codegen=False).query("flops > 0").itertuples(),
+    )
     done(handler, "select", value={"command": str(row.command_id)})
     point = blocks_of(handler, "commands")["kernel"]["pages"][0]["point"]
     drawn = min(point["peak"], point["bandwidth"] * point["intensity"])

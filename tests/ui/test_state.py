@@ -129,14 +129,16 @@ def assert_same_frames(one, other):
 
 def assert_drawn(widget):
     """The frames of `result` give the figures that the dashboard draws."""
-    result, document = widget.result, widget._handler.document()
+    result = widget.result
+    shown = result[widget._handler.state.chosen] if isinstance(result, ii.Sweep) else result
+    times = shown.estimate()["predicted_s"] if isinstance(shown, ii.Analysis) else None
+    document = widget._handler.document()
     tab = document["parts"].get("device")
     if isinstance(result, ii.Sweep):
         result, [tab] = result[widget._handler.state.chosen], tab[0]["cases"].values()
     if isinstance(result, ii.Analysis) and None not in result.dims.values():
         [tile, *_] = next(one for one in tab if one["id"] == "times")["tiles"]
-        total = result.estimate()["predicted_s"].sum()
-        assert float(tile["exact"].split()[0]) == pytest.approx(total, rel=1e-5)
+        assert float(tile["exact"].split()[0]) == pytest.approx(times.sum(), rel=1e-5)
     if isinstance(result, ii.MatrixAnalysis):
         assert result.vector_width == widget.vector_width
         drawn = figures(document)["header", "headline", "Compute ops"]
@@ -151,11 +153,11 @@ def test_every_form_of_a_dashboard_agrees_after_any_edits(kind, tmp_path):
         widget = make().widget()
         for edit in chance.choices([*edits, *LOOKING], k=8):
             do(widget, edit)
+            assert_drawn(widget)
             # An export of matrix code finishes its compile, and the dashboard then shows that too.
             page = exported(widget.to_html(tmp_path / "page.html").read_text())
             shown = on_screen(widget)
             seen.add(repr(shown))
-            assert_drawn(widget)
             reopened = ii.load(widget.save(tmp_path / "saved.insight"))
             assert figures(page) == shown
             for other in (widget.result._dashboard().document(), reopened._dashboard().document()):
@@ -217,7 +219,7 @@ def test_at_a_device_changes_the_estimate_and_not_the_compile(tmp_path, monkeypa
     slower = analysis.at(device=BOARD.replace(TARGET_TRIPLE=ARM, **{BANDWIDTH: 1}))
     # The sum moves 3 MB, which takes 3 ms at 1 GB/s.
     for one in (slower, ii.load(slower.save(tmp_path / "a.insight"))):
-        assert one.estimate()["predicted_s"].sum() == pytest.approx(3e-3, rel=0.01)
+        assert one.estimate(codegen=False)["predicted_s"].sum() == pytest.approx(3e-3, rel=0.01)
         recipe = one._invocation.model.recipe
         assert recipe.request().flags == analysis._invocation.program.provenance.flags
     assert analysis.device == BOARD

@@ -1,16 +1,18 @@
 """The dashboard of a comparison, and the short form of it that "Try it" shows."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from iree_insight.comparisons import words
 from iree_insight.comparisons.changes import Change
 from iree_insight.comparisons.difference import Difference, Group
-from iree_insight.comparisons.side import Side
+from iree_insight.comparisons.side import Estimates, Side
 from iree_insight.derived import derived
 from iree_insight.frames.metrics import METRICS
 from iree_insight.frames.sources import Excerpt
 from iree_insight.ui.core import blocks
+from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.handler import Handler
 from iree_insight.ui.core.schema import (
     Block,
@@ -22,7 +24,7 @@ from iree_insight.ui.core.schema import (
     Trend,
 )
 from iree_insight.ui.core.table import ABSENT, SOURCE, Column, table
-from iree_insight.ui.core.view import Part, View, ViewState
+from iree_insight.ui.core.view import Part, Task, View, ViewState
 from iree_insight.units import plural
 
 # Both sides may have a line of the same name, so the label of a source on the base side says so.
@@ -69,10 +71,38 @@ def _header(state: State) -> list[Block]:
     return [
         blocks.heading(" → ".join(titles), detail),
         blocks.tiles("headline", tiles),
+        *_generating(state),
     ]
 
 
+def _without_code(state: State) -> list[Estimates]:
+    sides = state.difference.a, state.difference.b
+    return [side.estimates for side in sides if side.estimates and not side.estimates.has_code]
+
+
+def _generating(state: State) -> list[Block]:
+    is_rough = any(one.is_rough for one in words.times(state.difference))
+    if not (state.live and is_rough and _without_code(state)):
+        return []
+    text = "The times are rough estimates, so they are not compared."
+    button = blocks.control("button", "Estimate from the code", edit="price_code")
+    return [blocks.controls("price-code", [button], caption=text)]
+
+
+def _price_code(state: State, _edit: Json) -> Task[State]:
+    """The code is attached to the models, so the state itself stays the same."""
+
+    def run(_cancelled: threading.Event) -> Callable[[State], State]:
+        for estimates in _without_code(state):
+            estimates.generate_code()
+        return lambda now: now
+
+    return Task(state, "codegen", "Generating the code", run)
+
+
 def _time_tile(call: words.Time) -> Tile:
+    if call.is_rough:
+        return blocks.tile("Estimated time", "rough", detail=f"{call.a} → {call.b}")
     change = "no change" if call.change == "0" else call.change
     return blocks.tile("Estimated time", change, detail=f"{call.a} → {call.b}")
 
@@ -106,10 +136,7 @@ def _sides(
         values = [side.figures[one.key].value for side in (difference.a, difference.b)]
         exact = [words.exact(one.key, value) for value in (*values, one.delta)]
         rows.append(_row(one.label, values, (one.a, one.b, one.change), exact))
-    times = [
-        _row(one.label, one.seconds, (one.a, one.b, one.change), ("", "", ""))
-        for one in words.times(difference)
-    ]
+    times = [*map(_time_row, words.times(difference))]
     rows = [*times, *rows] if difference.devices_differ else [*rows, *times]
     groups = [_group(group, one_source) for group in difference.groups[:_MOST_GROUPS]]
     rest = sum(len(group.changes) for group in difference.groups[_MOST_GROUPS:])
@@ -122,6 +149,11 @@ def _sides(
         "rows": rows,
         "groups": groups,
     }
+
+
+def _time_row(time: words.Time) -> SidesRow:
+    row = _row(time.label, time.seconds, (time.a, time.b, time.change), ("", "", ""))
+    return {**row, "percent": "", "tone": "unknown"} if time.is_rough else row
 
 
 def _row(
@@ -230,15 +262,16 @@ def _excerpt(state: State, origin_id: str) -> Excerpt | None:
 
 
 def _fixed(state: State) -> None:
-    """No edit changes a comparison."""
+    """No edit changes the rows of a comparison."""
 
 
 _VIEW: View[State] = View(
-    header=Part("header", "The header", _header, _fixed),
+    header=Part("header", "The header", _header, _without_code),
     tabs=[
-        Part("overview", "Side by side", _overview, _fixed),
+        Part("overview", "Side by side", _overview, _without_code),
         Part("changes", "Every change", _every_change, _fixed),
     ],
+    edits={"price_code": _price_code},
     origins=_origins,
     excerpt=_excerpt,
 )

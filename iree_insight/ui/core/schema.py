@@ -385,6 +385,9 @@ class ExpressionBlock(BlockBase):
     text: str
 
 
+TimeBasis = Literal["measured", "code", "rough"]
+
+
 class GraphBlock(BlockBase):
     """The commands of a call and the tensors that they read, each as a table's columns.
 
@@ -396,7 +399,7 @@ class GraphBlock(BlockBase):
     edges: list[TableColumn]
     critical: list[int]
     timed: bool
-    measured: bool
+    basis: TimeBasis
 
 
 class RooflinePoint(TypedDict):

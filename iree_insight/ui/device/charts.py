@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping
 from typing import Unpack
 
-from iree_insight.ui.core.blocks import Json
+from iree_insight.ui.core.blocks import Json, note
 from iree_insight.ui.core.figures import BLUE, GREY, RED, chart, end_label, row_axis, translucent
 from iree_insight.ui.core.schema import Block, Placing
 from iree_insight.ui.device.costs import Cost, Costs, change_text
@@ -16,14 +16,19 @@ _PALE = translucent(GREY, 0.45)
 
 
 def losses(costs: Costs, **placing: Unpack[Placing]) -> Block:
-    rows = sorted(costs.rows, key=lambda row: -row.lost_s)[:_RANKED]
+    placing["title"] = "Time lost against the roof"
+    known = [row for row in costs.rows if not row.is_rough or row.measured_s is not None]
+    if not costs.can_rank:
+        placing["caption"] = text = "Kernels that have only a rough estimate are not ranked."
+        if not any(row.is_kernel for row in known):
+            return note("losses", text, "empty", title=placing["title"], span=placing["span"])
+    rows = sorted(known, key=lambda row: -row.lost_s)[:_RANKED]
     basis = "predicted" if all(row.measured_s is None for row in rows) else "measured"
     series = {
         f"lost, as {basis}": (RED, [row.lost_s for row in rows]),
         "at the roof": (_PALE, [row.seconds - row.lost_s for row in rows]),
     }
     ends = [(row.seconds, f"{format_seconds(row.lost_s)} lost") for row in rows]
-    placing["title"] = "Time lost against the roof"
     return _bars("losses", rows, costs, series, ends, "stack", 22 * len(rows) + 8, **placing)
 
 

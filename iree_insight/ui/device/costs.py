@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from iree_insight.cost.code.price import TERMS
 from iree_insight.cost.estimate import best_estimate
 from iree_insight.cost.settings import other_settings
-from iree_insight.cost.validation import FROM_CODE
+from iree_insight.cost.validation import FROM_CODE, ROUGH
 from iree_insight.device.description import DeviceDesc
 from iree_insight.frames.commands import command_frame
 from iree_insight.model.invocation import Invocation
@@ -45,6 +45,15 @@ class Cost:
     @property
     def bound(self) -> str:
         return max(self.seconds_by_bound, key=self.seconds_by_bound.__getitem__)
+
+    @property
+    def is_rough(self) -> bool:
+        """A copy or a fill has no code, so its formula is part of either estimate."""
+        return self.is_kernel and not self.from_code
+
+    @property
+    def method(self) -> str:
+        return FROM_CODE if self.from_code else ROUGH
 
     @property
     def interval(self) -> str:
@@ -96,6 +105,15 @@ class Costs:
     def from_code(self) -> bool:
         """Whether most of the time is priced from generated code."""
         return 2 * sum(row.predicted_s for row in self.rows if row.from_code) > self.predicted_s
+
+    @property
+    def is_rough(self) -> bool:
+        return any(row.is_rough for row in self.rows)
+
+    @property
+    def can_rank(self) -> bool:
+        """Whether each kernel's time is measured or priced from its code."""
+        return not any(row.is_rough and row.measured_s is None for row in self.rows)
 
 
 def costs_of(invocation: Invocation, device: DeviceDesc) -> Costs:

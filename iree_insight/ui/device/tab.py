@@ -6,9 +6,9 @@ from iree_insight.cost.effects import remarks
 from iree_insight.cost.estimate import roofs
 from iree_insight.cost.generated import known_codes
 from iree_insight.device.choose import choose, completed, nearest_preset
-from iree_insight.device.description import DeviceDesc
 from iree_insight.device.device import edited
 from iree_insight.device.flags import no_effect, target_flags
+from iree_insight.device.host import default_cores
 from iree_insight.device.properties import PROPERTIES
 from iree_insight.device.text import title, value_text
 from iree_insight.frames.sources import provenance_facts
@@ -27,8 +27,8 @@ from iree_insight.units import plural
 
 def needs(state: State) -> object:
     results = state.canonical, state.accesses
-    has_code = known_codes(state.invocation, state.editing.device) is not None
-    return state.invocation, state.invocation.measurement, state.editing, results, has_code
+    lacking = len(tasks.without_code(state))
+    return state.invocation, state.invocation.measurement, state.editing, results, lacking
 
 
 def device(state: State) -> list[Block]:
@@ -92,10 +92,11 @@ def _target(state: State) -> list[Block]:
 
 
 def _generating(state: State) -> list[Block]:
-    has_code = known_codes(state.invocation, state.editing.device) is not None
-    if has_code or not state.live or tasks.is_for_another_target(state):
+    if not state.live or tasks.is_for_another_target(state) or not tasks.without_code(state):
         return []
     text = "This estimate is a rough one. The code for these settings gives a far better one."
+    if known_codes(state.invocation, state.editing.device) is not None:
+        text = "The baseline has other code, which is needed to compare the two."
     button = blocks.control("button", "Estimate from the code", edit="price_code")
     return [blocks.controls("price-code", [button], caption=text)]
 
@@ -110,7 +111,7 @@ def _measuring(state: State) -> list[Block]:
     if outdated := tasks.outdated(state):
         text = f"The measurement was taken with other settings ({outdated}), so it is not compared."
     elsewhere = measurement and measurement.profile
-    usable = DeviceDesc.host()["NUM_CORES"]
+    usable = default_cores()
     if not elsewhere and device.type == "CPU" and usable < device.get("NUM_CORES", 1):
         text += f" A run here uses {plural(usable, 'core')}, so set Cores to {usable} to compare."
     buttons = [
@@ -123,7 +124,7 @@ def _measuring(state: State) -> list[Block]:
 
 def _table(costs: Costs) -> Block:
     unmeasured = all(row.measured_s is None for row in costs.rows)
-    derived = ("bound", "lost_s", "interval", "largest_term")
+    derived = ("bound", "lost_s", "interval", "largest_term", "method")
     rows = [vars(row) | {key: getattr(row, key) for key in derived} for row in costs.rows]
     doubts = {row.unvalidated for row in costs.rows}
     validated, shared = not any(doubts), len(doubts) == 1
@@ -133,6 +134,7 @@ def _table(costs: Costs) -> Block:
         Column("runs", "Runs", "count"),
         Column("largest_term" if costs.from_code else "bound", "Bound by"),
         Column("predicted_s", "Predicted", "seconds", bar=True),
+        Column("method", "Method", hidden=not costs.is_rough),
         Column("interval", "Likely range"),
         Column("measured_s", "Measured", "seconds", missing=ABSENT, hidden=unmeasured, bar=True),
         Column("roof_s", "At the roof", "seconds"),
@@ -143,8 +145,9 @@ def _table(costs: Costs) -> Block:
     caption = "Times are for all runs in one call. In validation, nine in ten fell in their range."
     if shared and not validated:
         caption += f" That may not hold here, as {doubts.pop()}."
+    order = "lost_s" if costs.can_rank else None
     return table(
-        "kernel-times", rows, columns, title="Kernels", caption=caption, largest_first="lost_s"
+        "kernel-times", rows, columns, title="Kernels", caption=caption, largest_first=order
     )
 
 

@@ -9,16 +9,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from iree_insight.cost.generated import generated_codes
+from iree_insight.cost.generated import generated_codes, known_codes
 from iree_insight.cost.refit import refitted
 from iree_insight.cost.settings import other_settings
 from iree_insight.device import checks
-from iree_insight.device.choose import choose
+from iree_insight.device.choose import choose, completed
+from iree_insight.device.description import DeviceDesc
 from iree_insight.device.flags import target_flags
 from iree_insight.errors import InsightError
 from iree_insight.experiment.measure import measure
 from iree_insight.experiment.runner import open_runner
 from iree_insight.experiment.workload import Workload
+from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Measurement
 from iree_insight.model.recipe import Recipe
 from iree_insight.ui.core.blocks import Json
@@ -110,12 +112,22 @@ def _task(state: State, delay_s: float) -> Task[State]:
     return Task(state, "device", label, run, dimmed, delay_s if dimmed else 0)
 
 
+def without_code(state: State) -> list[tuple[Invocation, DeviceDesc]]:
+    """Of the call on screen and those that it is compared with, the ones whose code is missing."""
+    editing, call = state.editing, state.invocation
+    first = call if call.program is state.first.program else state.first
+    calls = [(call, editing.device), (first, choose(*editing.baseline))]
+    if target_flags(editing.unedited) == target_flags(editing.device):
+        calls.append((call, editing.unedited))
+    return [one for one in dict.fromkeys(calls) if known_codes(*one) is None]
+
+
 def run_price_code(state: State, edit: Json) -> Task[State]:
     """The code is attached to the model, so the state itself stays the same."""
-    invocation, device = state.invocation, state.editing.device
 
     def run(_cancelled: threading.Event) -> Fold:
-        generated_codes(invocation, device)
+        for invocation, device in without_code(state):
+            generated_codes(invocation, device)
         return lambda now: now
 
     return Task(state, "codegen", "Generating the code", run, _OF_THE_PROGRAM[1:])
@@ -131,6 +143,8 @@ def run_measure(state: State, edit: Json) -> Task[State]:
     if is_for_another_target(state):
         raise InsightError("The program has not been compiled for this device's target yet.")
     invocation, device = state.invocation, state.editing.device
+    # The run has the cores of the estimate, also where the description names none.
+    device = device.replace(NUM_CORES=completed(device)[0]["NUM_CORES"])
 
     def run(_cancelled: threading.Event) -> Fold:
         with open_runner() as runner:

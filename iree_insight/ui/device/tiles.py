@@ -4,12 +4,12 @@ import math
 from collections import defaultdict
 
 from iree_insight.cost.code import price
-from iree_insight.cost.estimate import best_estimate, estimate, total_s
+from iree_insight.cost.estimate import best_estimate, estimate, rough_dispatches, total_s
 from iree_insight.cost.generated import known_codes
 from iree_insight.derived import recently_derived
 from iree_insight.device.choose import assumed_keys, choose
 from iree_insight.device.description import DeviceDesc
-from iree_insight.device.flags import target_flags
+from iree_insight.device.flags import codegen_flags, target_flags
 from iree_insight.device.text import title_with_cores
 from iree_insight.errors import InsightError
 from iree_insight.model.invocation import Invocation
@@ -37,7 +37,9 @@ def tiles(state: State, costs: Costs) -> list[Tile]:
     assumed = assumed_keys(device)
     if device.type != "GPU" and costs.from_code and all(row.from_code for row in costs.rows):
         assumed &= frozenset(price.KEYS)  # No other figure is read.
-    basis = "an estimate from the generated code" if costs.from_code else "a rough estimate"
+    basis = "an estimate from the generated code"
+    if costs.is_rough:
+        basis = "a partly rough estimate" if costs.from_code else "a rough estimate"
     basis += f", on {plural(len(assumed), 'assumed figure')}" if assumed else ""
     if costs.unknown:
         basis = why_unknown(state, costs)
@@ -56,14 +58,15 @@ def tiles(state: State, costs: Costs) -> list[Tile]:
 @recently_derived
 def _predicted_s(
     invocation: Invocation, key: BindingKey, device: DeviceDesc, from_code: bool
-) -> float | None:
-    """The time of a call with the binding `key`, or None if it cannot be estimated."""
+) -> tuple[float | None, bool]:
+    """The time of a call with the binding `key` if it can be estimated, and whether it is rough."""
     if key != BindingKey.of(invocation.binding):
         try:
             invocation = invocation.with_binding(key.binding())
         except InsightError:
-            return None
-    return total_s((best_estimate if from_code else estimate)(invocation, device))
+            return None, False
+    frame = (best_estimate if from_code else estimate)(invocation, device)
+    return total_s(frame), bool(rough_dispatches(frame))
 
 
 def _is_edited(state: State) -> bool:
@@ -75,42 +78,46 @@ def _changes(state: State, costs: Costs) -> list[Tile]:
     editing, label = state.editing, "Against the baseline"
     if not _is_edited(state):
         return [blocks.tile(label, "no change", detail="the device is not edited")]
-    key, baseline = BindingKey.of(state.invocation.binding), choose(*editing.baseline)
+    baseline = choose(*editing.baseline)
     same_compile = state.invocation.program is state.first.program
     first = state.invocation if same_compile else state.first
-    before, after = _like_for_like(state, costs, first, key, baseline)
     unedited = editing.unedited
     if unedited == baseline:
-        return [_change(label, after, before, "this device before your edits")]
-    found = [_change(label, after, before, f"another device, {title_with_cores(baseline)},")]
+        return [_against(label, state, costs, first, baseline, "this device before your edits")]
+    other = f"another device, {title_with_cores(baseline)},"
+    found = [_against(label, state, costs, first, baseline, other)]
     if unedited != editing.device and target_flags(unedited) == target_flags(editing.device):
-        before, after = _like_for_like(state, costs, state.invocation, key, unedited)
-        found.append(_change("Effect of your edits", after, before, "without them it"))
+        label, call = "Effect of your edits", state.invocation
+        found.append(_against(label, state, costs, call, unedited, "without them it"))
     return found
 
 
-def _like_for_like(
-    state: State, costs: Costs, other: Invocation, key: BindingKey, device: DeviceDesc
-) -> tuple[float | None, float | None]:
-    """The other call's time and that on screen. Both are rough unless both have their code."""
-    sides = (other, device), (state.invocation, state.editing.device)
-    with_code = [known_codes(*side) is not None for side in sides]
-    now = None if costs.unknown else costs.predicted_s
-    if with_code == [False, True]:
-        now = _predicted_s(state.invocation, key, state.editing.device, False)
-    return _predicted_s(other, key, device, all(with_code)), now
-
-
-def _change(label: str, after: float | None, before: float | None, subject: str) -> Tile:
-    if not before or after is None:
+def _against(
+    label: str, state: State, costs: Costs, other: Invocation, device: DeviceDesc, subject: str
+) -> Tile:
+    """The time on screen against the other call's, if the two estimates are of one kind."""
+    has_code = known_codes(state.invocation, state.editing.device) is not None
+    with_code = has_code and known_codes(other, device) is not None
+    key = BindingKey.of(state.invocation.binding)
+    before, was_rough = _predicted_s(other, key, device, with_code)
+    if not before or costs.unknown:
         return blocks.tile(label, None)
-    ratio = after / before
-    change = change_text(ratio)
+    takes = f"{subject} takes {format_seconds(before)}"
+    takes += ", by a rough estimate" if was_rough else ""
+    # Two rough estimates show what a figure does to one program, but not which code is faster.
+    same_flags = codegen_flags(device) == codegen_flags(state.editing.device)
+    same_code = same_flags and other.program is state.invocation.program and has_code == with_code
+    if (was_rough or costs.is_rough) and not same_code:
+        return blocks.tile(label, "not compared", detail=takes)
+    return blocks.tile(label, _change(costs.predicted_s / before), detail=takes)
+
+
+def _change(ratio: float) -> str:
     if abs(ratio - 1) < 0.001:
-        change = "no change" if math.isclose(ratio, 1) else "under 0.1%"
-    elif not 0.5 < ratio < 2:
-        change = f"{max(ratio, 1 / ratio):,.1f}× {'slower' if ratio > 1 else 'faster'}"
-    return blocks.tile(label, change, detail=f"{subject} takes {format_seconds(before)}")
+        return "no change" if math.isclose(ratio, 1) else "under 0.1%"
+    if not 0.5 < ratio < 2:
+        return f"{max(ratio, 1 / ratio):,.1f}× {'slower' if ratio > 1 else 'faster'}"
+    return change_text(ratio)
 
 
 def _bound_by(costs: Costs) -> Tile:

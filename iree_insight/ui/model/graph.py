@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
 
-from iree_insight.cost.estimate import best_estimate
+from iree_insight.cost.estimate import best_estimate, rough_dispatches
 from iree_insight.cost.generated import known_codes
 from iree_insight.cost.settings import other_settings
 from iree_insight.frames.commands import command_frame
 from iree_insight.frames.edges import edge_frame
 from iree_insight.frames.sources import NO_LAYER
 from iree_insight.ui.core import blocks
-from iree_insight.ui.core.schema import Block, GraphBlock
+from iree_insight.ui.core.schema import Block, GraphBlock, TimeBasis
 from iree_insight.ui.core.table import SOURCE, Column, cell_text, table
 from iree_insight.ui.model.state import State
 
@@ -59,7 +59,7 @@ def _called(state: State) -> pd.DataFrame:
 
 def _block(state: State, commands: pd.DataFrame, edges: pd.DataFrame) -> GraphBlock:
     ids: list[int] = commands["command_id"].tolist()
-    seconds, is_measured = _seconds(state)
+    seconds, basis = _seconds(state)
     commands = commands.assign(
         seconds=pd.array([seconds.get(id) for id in ids], "Float64"),
         layer=commands["layer"].mask(commands["layer"] == NO_LAYER),
@@ -68,7 +68,7 @@ def _block(state: State, commands: pd.DataFrame, edges: pd.DataFrame) -> GraphBl
     described = zip(blocks.cells(edges["shape"]), blocks.cells(edges["dtype"]), strict=True)
     types = [f"{cell_text(shape)} {dtype}" if dtype else None for shape, dtype in described]
     edges = edges.assign(type=pd.Series(types, edges.index, object))
-    is_timed = all(id in seconds for id in ids)
+    is_timed = basis != "rough" and all(id in seconds for id in ids)
     links = zip(blocks.cells(edges["producer"]), blocks.cells(edges["consumer"]), strict=True)
     return {
         "kind": "graph",
@@ -77,21 +77,20 @@ def _block(state: State, commands: pd.DataFrame, edges: pd.DataFrame) -> GraphBl
         "edges": table("edges", edges, _EDGES)["columns"],
         "critical": critical_path({id: seconds[id] if is_timed else 1 for id in ids}, links),
         "timed": is_timed,
-        "measured": is_measured,
+        "basis": basis,
     }
 
 
-def _seconds(state: State) -> tuple[dict[int, float], bool]:
-    """Each command's known time, and whether the times are measured. The two are never mixed."""
+def _seconds(state: State) -> tuple[dict[int, float], TimeBasis]:
+    """Each command's known time. Measured and estimated times are never mixed."""
     invocation, device = state.invocation, state.editing.device
     measurement = invocation.measurement
     if measurement and not other_settings(invocation, measurement, device):
         timings = measurement.timings
-        return {t.command_id: t.measured_s for t in timings if t.measured_s is not None}, True
+        return {t.command_id: t.measured_s for t in timings if t.measured_s is not None}, "measured"
     known = best_estimate(invocation, device).dropna(subset="predicted_s")
-    return dict(
-        zip(known["command_id"].tolist(), known["predicted_s"].tolist(), strict=True)
-    ), False
+    seconds = dict(zip(known["command_id"].tolist(), known["predicted_s"].tolist(), strict=True))
+    return seconds, "rough" if rough_dispatches(known) else "code"
 
 
 def critical_path(

@@ -134,14 +134,16 @@ def limit(cost: Cost | None, code: Json, *, is_called: bool) -> str:
     elif cost is None:
         said = "It takes none of this call's time"
     else:
-        said = f"By the estimate, {_CAUSES.get(cost.bound, f'{cost.bound} bandwidth')} limits it"
+        basis = "a rough estimate" if cost.is_rough else "the estimate"
+        said = f"By {basis}, {_CAUSES.get(cost.bound, f'{cost.bound} bandwidth')} limits it"
     return f"{said}; in the generated code, {' and '.join(faults)}." if faults else f"{said}."
 
 
 def _time_facts(cost: Cost, call_s: float, unknown: int) -> list[tuple[str, str]]:
     whole = "the call's known time" if unknown else "the call"
     estimated = f"{format_seconds(cost.predicted_s)} in {plural(cost.runs, 'run')}"
-    facts = [("Estimated", f"{estimated}, {cost.predicted_s / call_s:.1%} of {whole}")]
+    label = "Rough estimate" if cost.is_rough else "Estimated"
+    facts = [(label, f"{estimated}, {cost.predicted_s / call_s:.1%} of {whole}")]
     if cost.from_code:
         facts += [("Likely range", cost.interval), ("Time goes to", cost.terms)]
     if cost.measured_s is not None:

@@ -26,6 +26,7 @@ def plot(swept: SweepResult) -> Block:
     }
     if not known:
         text = "No point has a known time and memory. Bind every dynamic dimension."
+        text = swept.conclusion if swept.rough else text
         return blocks.note("pareto", text, "empty", title=title)
     divisor, suffix = figures.byte_unit(max(size for size, _ in known.values()))
 
@@ -112,11 +113,14 @@ def points_table(swept: SweepResult) -> Block:
         Column("measured_s", "Measured", "seconds", missing=ABSENT, bar=True),
         Column("spread_s", "Spread", "seconds", missing=ABSENT),
     ]
+    has_rough = any(point.is_rough for point in swept.points)
+    ranked_by_estimate = not (swept.measured or has_rough)
     columns = [
         Column("point", "#", choose="point"),
         Column("label", "Point", "code"),
         *(timed if swept.measured else []),
-        Column("predicted_s", "Estimate", "seconds", missing=ABSENT, bar=not swept.measured),
+        Column("predicted_s", "Estimate", "seconds", missing=ABSENT, bar=ranked_by_estimate),
+        Column("method", "Method", missing=ABSENT, hidden=not has_rough),
         Column("speedup", "Speedup", missing=ABSENT),
         Column("required_bytes", "Memory", "bytes", missing=ABSENT),
         Column("dispatches", "Dispatches", "count", missing=ABSENT),

@@ -46,26 +46,23 @@ class _ExecutableObserver(Observer):
         self.variants = read_variants(module, configured=self._configured)
 
 
-def read_loop_nests(functions: list[str], folder: Path) -> bytes:
-    """A `LoopNest` for each function's text; None where it does not parse."""
-    return _read_each(functions, read_loop_nest)
+def read_loops(payload: tuple[list[str | None], list[str | None]], folder: Path) -> bytes:
+    """A `LoopNest` for each function of the first list, and a `Grid` for each of the second.
 
-
-def read_grids(functions: list[str], folder: Path) -> bytes:
-    """A `Grid` for each function's text; None where it does not parse."""
-    return _read_each(functions, read_grid)
-
-
-def _read_each(functions: list[str], read: Callable[[ir.Operation], object]) -> bytes:
-    found: list[object] = []
+    None stands for a function that is not there, or that does not parse.
+    """
+    kernels, counts = payload
     with ir.Context():
-        lower = PassManager.parse("builtin.module(lower-affine)")
-        for text in functions:
-            try:
-                module = ir.Module.parse(text)
-                lower.run(module.operation)
-            except ir.MLIRError:
-                found.append(None)
-                continue
-            found.append(read(next(mlir.children(module.operation))))
-    return msgspec.msgpack.encode(found)
+        nests = [_read(text, read_loop_nest) for text in kernels]
+        return msgspec.msgpack.encode((nests, [_read(text, read_grid) for text in counts]))
+
+
+def _read(function: str | None, read: Callable[[ir.Operation], object]) -> object:
+    if not function:
+        return None
+    try:
+        module = ir.Module.parse(function)
+        PassManager.parse("builtin.module(lower-affine)").run(module.operation)
+    except ir.MLIRError:
+        return None
+    return read(next(mlir.children(module.operation)))

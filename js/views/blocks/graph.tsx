@@ -138,11 +138,13 @@ export function Graph({ block, store, dark }: Props<GraphBlock>) {
     () =>
       block.timed
         ? `${time(block.critical)} of ${time(flow.commands.keys())}`
-        : "the longest chain, as not every time is known",
+        : `the longest chain, as ${block.basis === "rough" ? "the times are rough" : "not every time is known"}`,
     [flow],
   );
   const metrics = {
-    seconds: block.measured ? "Measured time" : "Estimated time",
+    seconds: { measured: "Measured time", code: "Estimated time", rough: "Rough time" }[
+      block.basis
+    ],
     total_bytes: "Bytes",
     total_flops: "FLOPs",
   };

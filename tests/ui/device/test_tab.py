@@ -82,7 +82,7 @@ def test_the_tab_moves_to_the_code_and_back_when_its_settings_change():
     assert "generated code" in predicted()["detail"]
     assert int(predicted()["detail"].split()[-3]) <= len(price.KEYS)  # Of assumed figures.
     assert "price-code" not in tab.blocks()
-    assert predicted()["exact"] == f"{analysis.estimate(codegen=True)['predicted_s'].sum():.6g} s"
+    assert predicted()["exact"] == f"{analysis.estimate()['predicted_s'].sum():.6g} s"
     tab.set("EFFICIENCY_MATMUL", 0.5)
     assert "counts instructions" in tab.row("EFFICIENCY_MATMUL")["warning"]
     tab.set("CONV_AND_MATMUL_BLOCKING_FACTOR", 16)
@@ -97,9 +97,11 @@ def test_a_figure_or_a_code_generation_edit_starts_no_tool(tab):
     for key in ("MAX_VECTOR_WIDTH", "MATMUL_TILE_SIZE_IN_BYTES", "CONV_AND_MATMUL_BLOCKING_FACTOR"):
         assert tab.set(key, 256) is None
         assert tab.tasks() == []
+    assert tab.tile("Against the baseline") == "not compared"  # Its code would differ.
+    assert "data-tiling" in tab.row("MATMUL_TILE_SIZE_IN_BYTES")["warning"]
+    tab.send("device", BOARD)
     tab.set(BANDWIDTH, "2")
     assert (tab.tile("Predicted time"), tab.tile("Against the baseline")) == ("1.5 ms", "+50.0%")
-    assert "data-tiling" in tab.row("MATMUL_TILE_SIZE_IN_BYTES")["warning"]
     assert (tab.row(BANDWIDTH)["was"], tab.row("PEAK_GOPS_F32")["assumed"]) == ("3", True)
 
 
@@ -213,7 +215,8 @@ def test_a_saved_file_shows_its_tab_with_no_tool(analysis, tmp_path, monkeypatch
     assert (tab.device, tab.tile("Predicted time"), tab.tasks()) == (BOARD, "1 ms", [])
 
 
-def test_a_measurement_is_plotted_and_the_device_can_be_fitted_to_it(tab):
+def test_a_measurement_is_plotted_and_the_device_can_be_fitted_to_it():
+    tab = Tab(ii.analyze(SUM, device=BOARD))
     tab.send("measure")
     tab.settle()
     [timing] = tab.handler.state.invocation.measurement.timings
@@ -260,8 +263,8 @@ def test_a_measurement_is_compared_only_at_its_own_settings(tab, settings, chang
 
 
 def test_sums_that_differ_only_by_rounding_are_no_change():
-    assert tiles._change("Edits", 0.1 + 0.2, 0.3, "it")["value"] == "no change"
-    assert tiles._change("Edits", 0.3001, 0.3, "it")["value"] == "under 0.1%"
+    assert tiles._change((0.1 + 0.2) / 0.3) == "no change"
+    assert tiles._change(0.3001 / 0.3) == "under 0.1%"
 
 
 @pytest.mark.parametrize(
@@ -288,7 +291,6 @@ def test_an_edit_that_moves_no_time_says_why(tab, key, value, reason):
 
 def test_an_edit_that_moves_only_the_last_digits_says_why():
     analysis = ii.analyze(SUM, device=BOARD)
-    analysis.estimate(codegen=True)
     tab = Tab(analysis)
     tab.set("L3_CACHE_SIZE_IN_BYTES", 24)
     assert tab.tile("Against the baseline") == "no change"
