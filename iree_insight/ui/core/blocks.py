@@ -50,7 +50,9 @@ def to_json(data: Mapping[str, object]) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """A scalar of numpy or pandas."""
+    """A scalar of numpy or pandas, or text of a class of its own, such as a task's progress."""
+    if isinstance(value, str):
+        return str(value)
     return None if value is pd.NA else value.item()
 
 
