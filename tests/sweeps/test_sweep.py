@@ -20,7 +20,7 @@ from iree_insight.toolchain import cache, process
 from tests.inputs import CASES, run
 
 DYNAMIC = CASES / "stream/dynamic_batch.mlir"
-TILING = "--iree-opt-data-tiling"
+TILING, O2 = "--iree-opt-data-tiling", "--iree-opt-level=O2"
 # In f16 the constant is 1, so the result is 0 where it should be 1.
 SENSITIVE = """func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
   %a = arith.constant dense<1.0001> : tensor<64xf32>
@@ -41,7 +41,7 @@ class Counting(ThreadPoolExecutor):
 
 
 def test_points_that_share_a_compile_compile_once(empty_cache):
-    grid = {"flags": [[], [TILING]], "MAX_VECTOR_WIDTH": [128, 256], "arg0_dim0": [10, 20]}
+    grid = {"flags": [[], [O2]], "MAX_VECTOR_WIDTH": [128, 256], "arg0_dim0": [10, 20]}
     with Counting(1) as executor:
         sweep = ii.sweep(DYNAMIC, grid, executor=executor)
     assert (len(sweep), executor.submitted) == (8, 2)

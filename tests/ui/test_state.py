@@ -335,8 +335,14 @@ def test_the_time_at_stake_is_that_of_the_edited_device():
     widget = ii.analyze(SUM, flags="--iree-llvmcpu-target-cpu=generic").widget()
     do(widget, {"edit": "set_property", "name": f"0:{BANDWIDTH}", "value": "0.001"})
     do(widget, {"edit": "set_property", "name": "0:DISPATCH_OVERHEAD_IN_NS", "value": "1000000"})
-    [card] = [one for one in widget._handler.document()["parts"]["findings"] if "stake" in one]
-    assert card["stake"]["value"] == format_seconds(widget.result.findings["predicted_s"].item())
+
+    def stake():
+        cards = widget._handler.document()["parts"]["findings"]
+        return next(one["stake"] for one in cards if one["id"] == "generic_cpu")
+
+    assert (stake()["label"], widget.result.findings["method"].item()) == ("place", "rough")
+    seconds = widget.result.estimate()["predicted_s"].sum()
+    assert stake()["value"] == format_seconds(seconds)
 
 
 def test_arrays_in_a_list_are_one_variable_of_the_python():

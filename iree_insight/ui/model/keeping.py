@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from iree_insight.device.checks import Access, Canonicalized, Limits
+from iree_insight.device.flags import codegen_flags
 from iree_insight.errors import InsightError
 from iree_insight.interpret.binding import Binding
 from iree_insight.model import saved
@@ -16,6 +17,7 @@ from iree_insight.program.storage import Stored
 from iree_insight.toolchain.stored_flags import refused_for_iree
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.device import keeping as device
+from iree_insight.ui.device import tasks
 from iree_insight.ui.model import codegen, history
 from iree_insight.ui.model.state import State
 
@@ -49,6 +51,9 @@ def outcomes(state: State) -> Iterator[Json]:
     for measurement in invocation.model.measurements:
         yield {"edit": "measurement", "value": measurement, "compile": _compile_of(invocation)}
     yield from codegen.outcomes(state)
+    has_own_code = codegen_flags(state.editing.device) != invocation.model.recipe.codegen_flags
+    if has_own_code and not tasks.without_code(state):
+        yield {"edit": "price_code"}
     for trial in invocation.model.trials:
         yield {"edit": "trial", "value": trial, "compile": _compile_of(invocation)}
     for rule, tried in _trials(state).items():
