@@ -108,7 +108,8 @@ def _replaceable(target: Path, kind: FolderKind, names: Iterable[str]) -> list[s
     digests = _read_manifest(target)
     listed = {name.partition("/")[0] for name in digests}
     present = {entry.name for entry in target.glob("*")} & listed - {_MANIFEST}
-    if present and not fnmatch.filter(listed, kind.mark):
+    is_same_kind = bool(fnmatch.filter(listed, kind.mark))
+    if present and not is_same_kind:
         kinds = (BUNDLE, TUNED, PROBES, REPRODUCERS)
         held = next((k.noun for k in kinds if fnmatch.filter(listed, k.mark)), "another output")
         raise InsightError(
@@ -116,7 +117,7 @@ def _replaceable(target: Path, kind: FolderKind, names: Iterable[str]) -> list[s
             "folder."
         )
     ours = {name for name in present if _is_unchanged(target, name, digests)}
-    ours |= {name for name in kind.built if listed and (target / name).is_file()}
+    ours |= {name for name in kind.built if is_same_kind and (target / name).is_file()}
     for name in names:
         if name not in ours and os.path.lexists(target / name):
             raise InsightError(

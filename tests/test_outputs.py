@@ -100,6 +100,14 @@ def test_a_module_that_was_built_from_older_files_goes_with_them(tmp_path):
     assert contents(tmp_path).keys() == {"model.mlirbc", "iree-insight.sha256"}
 
 
+def test_another_kinds_manifest_does_not_give_up_the_users_module(tmp_path):
+    write(tmp_path, REPRODUCERS, **{"1-op.mlir": "mended since"})
+    (tmp_path / "1-op.mlir").unlink()
+    (tmp_path / "model.vmfb").write_text("mine")
+    write(tmp_path, TUNED, **{"model.mlirbc": "new"})
+    assert (tmp_path / "model.vmfb").read_text() == "mine"
+
+
 def test_a_manifest_cannot_name_a_file_outside_its_folder(tmp_path):
     write(folder := tmp_path / "out", BUNDLE, **OLD)
     (tmp_path / "mine").write_text("old")
