@@ -7,12 +7,14 @@ from typing import Literal
 import pandas as pd
 from msgspec import Struct
 
+from iree_insight.errors import InsightError
 from iree_insight.experiment.noise import TimeRatio
 from iree_insight.experiment.record import Record
 from iree_insight.frames.tables import frame
 from iree_insight.model import saved
 from iree_insight.model.invocation import Invocation
 from iree_insight.toolchain.flags import HOST_CPU_FLAG
+from iree_insight.toolchain.stored_flags import refused_for_iree
 from iree_insight.units import plural
 
 Outcome = Literal[
@@ -122,9 +124,9 @@ class Tuned:
         if self.report.cpu_flags is not None:
             return self.report.cpu_flags
         program = self.best.program
-        if HOST_CPU_FLAG not in program.provenance.flags:
+        target = next((one for one in program.targets if one.is_cpu), None)
+        if target is None or HOST_CPU_FLAG not in program.provenance.flags:
             return ()
-        target = next(one for one in program.targets if one.is_cpu)
         named = {"triple": target.triple, "cpu": target.arch}
         return tuple(f"--iree-llvmcpu-target-{key}={name}" for key, name in named.items() if name)
 
@@ -141,7 +143,10 @@ def pack(tuned: Tuned) -> Saved:
 
 def unpack(stored: Saved, path: Path) -> Tuned:
     baseline, best = (saved.unpack(one, path) for one in (stored.baseline, stored.best))
-    return Tuned(baseline, best, stored.report)
+    tuned = Tuned(baseline, best, stored.report)
+    if refused := refused_for_iree(tuned.cpu_flags):  # `write` compiles with them.
+        raise InsightError(f"{path} is damaged: {refused[:200]} does not name a CPU.")
+    return tuned
 
 
 def step_frame(report: Report) -> pd.DataFrame:

@@ -1,11 +1,13 @@
 """The tuner. What it writes is built by the bare compiler, and checked against ONNX Runtime."""
 
+import dataclasses
 import itertools
 import json
 import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import numpy as np
 import onnx
 import onnxruntime
@@ -237,6 +239,18 @@ def test_a_tuning_is_saved_whole_and_without_its_bias(tuning, tmp_path):
     assert loaded.to_html(tmp_path / "t.html").stat().st_size
     [stored] = member(path, "body")["best"]["program"]["provenance"]["configurations"].values()
     assert all(line.startswith("lowering_config = ") for line in stored.splitlines())
+
+
+def test_a_saved_tuning_runs_no_flag_in_place_of_its_cpu(tuning, tmp_path):
+    (mine := tmp_path / "mine").write_text("mine")
+    flags = "--iree-flow-dump-dispatch-graph", f"--iree-flow-dump-dispatch-graph-output-file={mine}"
+    report = msgspec.structs.replace(tuning._tuned.report, cpu_flags=flags)
+    path = type(tuning)(dataclasses.replace(tuning._tuned, report=report)).save(
+        tmp_path / "t.insight"
+    )
+    with pytest.raises(ii.InsightError, match="dump-dispatch-graph"):
+        ii.load(path).write(tmp_path / "tuned")
+    assert mine.read_text() == "mine"
 
 
 def test_only_the_tiles_of_a_stored_kernel_are_used():
