@@ -108,7 +108,7 @@ def check(
 def why_uninformative(outputs: Sequence[Tensor]) -> str:
     """Why agreeing with these outputs would prove nothing. It is empty if it would."""
     for name, values in outputs:
-        if is_float(values) and values.size and np.isnan(_real(values)).all():
+        if is_all_nan(values):
             return f"Every value of {name} is NaN."
     if any(_is_varied(one.values) for one in outputs):
         return ""
@@ -148,10 +148,17 @@ def fault_of(
     if is_quantized and steps.max() == 1 and wrong <= max(_STEPPED_SHARE * steps.size, 1):
         return ""
     if _bits(expected) > 1 and any(
-        differ_only_in_ties(actual, expected, one, precision.tolerance_for(one)) for one in scores
+        differ_only_in_ties(actual, expected, one, precision.tolerance_for(one) * _size_of(one))
+        for one in scores
     ):
         return ""
     return f"differs in {wrong:,} of its {steps.size:,} values"
+
+
+def _size_of(values: Array) -> float:
+    """The largest of the finite values that are no mask's fill."""
+    finite = (real := _real(values))[np.isfinite(real)]
+    return float(np.abs(finite[_parts(finite)[-1]]).max(initial=0))
 
 
 def error_of(actual: Array, expected: Array) -> Error:
@@ -188,6 +195,10 @@ def _parts(values: Array) -> list[Array | slice]:
         return [slice(None)]
     real = np.abs(values[~masked]).max(initial=0)
     return [masked, ~masked] if _MASK_GAP * real <= -values[masked].max() else [slice(None)]
+
+
+def is_all_nan(values: Array) -> bool:
+    return is_float(values) and bool(values.size and np.isnan(_real(values)).all())
 
 
 def has_nan(values: Array) -> bool:

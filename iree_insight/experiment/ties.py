@@ -9,12 +9,16 @@ import numpy as np
 from iree_insight.program.arrays import Array
 
 
-def differ_only_in_ties(actual: Array, expected: Array, scores: Array, tolerance: float) -> bool:
-    """`scores` may be the values that the indices choose among, or those that they chose."""
+def differ_only_in_ties(actual: Array, expected: Array, scores: Array, slack: float) -> bool:
+    """`scores` may be the values that the indices choose among, or those that they chose.
+
+    Two of them are tied if they are no further apart than `slack`.
+    """
     if scores.dtype.kind == "c" or not scores.size:
         return False
     scores = scores.astype(np.float64)
-    slack = tolerance * np.abs(scores[np.isfinite(scores)]).max(initial=0)
+    if len(np.unique(scores)) <= 2:  # That is a mask, among whose places any index would do.
+        return False
     for axis in range(scores.ndim):
         rest = scores.shape[:axis] + scores.shape[axis + 1 :]
         ours, theirs = (

@@ -109,3 +109,15 @@ def test_an_ordering_may_differ_in_its_ties_alone():
     assert verdict([[[1, 1, 2], [0, 4, 3]]], [top], inputs=[scores]) == "differs"
     assert verdict([chosen, [[3, 1, 2], [0, 4, 3]]], [chosen, top]) == "agrees"
     assert verdict([chosen, [[1, 3, 2], [4, 0, 3]]], [chosen, top]) == "differs"
+
+
+@pytest.mark.parametrize("fill", [-1e9, -3.4e38, float("-inf")])
+def test_a_masks_fill_makes_no_ties(fill):
+    scores = np.float32([[1, 9, 4, 9, fill], [5, 1, 2, 3, fill]])
+    assert verdict([[3, 0], scores], [[1, 0], scores]) == "agrees"
+    assert verdict([[2, 0], scores], [[1, 0], scores]) == "differs"
+
+
+@pytest.mark.parametrize("mask", [[1, 1, 1, 1, 1], [1, 1, 1, 1, 0]])
+def test_a_mask_among_the_inputs_excuses_no_wrong_index(mask):
+    assert verdict([[3, 0]], [[1, 0]], inputs=[np.float32([mask, mask])]) == "differs"
