@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from iree_insight.experiment.check import (
     Tensor,
     check,
     has_nan,
+    is_all_nan,
     precision_of,
     why_uninformative,
 )
@@ -29,21 +31,29 @@ from iree_insight.toolchain import process
 _OTHER_PARAMETERS = "It reads other parameters than the model does."
 
 
+@dataclass(eq=False)
+class _Step:
+    """A call of the sequence. Its files are written once for each set of argument types."""
+
+    workload: Workload
+    inputs: list[Array]
+    calls: dict[tuple[str, ...], Call] = field(default_factory=dict)
+
+
 class Experiment:
     """Made by `start`, from a `baseline` that has its module.
 
-    `expected` are that module's outputs for the `calls`: the workload's, then one of each other
-    entry point, and if the model has state, the workload's again. `unchecked` says why they prove
-    nothing, if so. `unchecked_functions` are the entry points that could not be called.
+    `expected` are that module's outputs for a sequence of calls: the workload's, then one of each
+    other entry point, and if the model has state, the workload's again. `unchecked` says why they
+    prove nothing, if so. `unchecked_functions` are the entry points that fail or give only NaN.
     """
 
     def __init__(self, runner: Runner, workload: Workload, baseline: Record, folder: Path) -> None:
         self.runner, self.workload, self.baseline = runner, workload, baseline
         self.precision = precision_of(baseline.analysed.program)
-        self.calls: list[Call] = []
+        self._steps: list[_Step] = []
         self.expected: list[Tensor] = []
         self.unchecked, self.unchecked_functions = "", list[str]()
-        self._inputs: list[Array] = []
         self._folder, self._weights = folder, dict[frozenset[object], Parameters]()
 
     @classmethod
@@ -66,7 +76,7 @@ class Experiment:
             process.report("checking the outputs")
             if (module := self._module(record)) is None:
                 continue
-            outputs = self.runner.outputs(module, self.calls)
+            outputs = self.runner.outputs(module, [self._call(one, record) for one in self._steps])
             if isinstance(outputs, InsightError):
                 record.error = outputs
             elif module.parameters is not self.module(self.baseline).parameters:
@@ -116,11 +126,26 @@ class Experiment:
 
     def _runs(self, records: Iterable[Record]) -> dict[Record, Run]:
         modules = {one: self._module(one) for one in records if not one.error}
-        return {one: Run(module, self.calls[0]) for one, module in modules.items() if module}
+        return {
+            one: Run(module, self._call(self._steps[0], one))
+            for one, module in modules.items()
+            if module
+        }
+
+    def _call(self, step: _Step, record: Record) -> Call:
+        """A flag can change the types that a function takes, as one that demotes f32 does."""
+        own = step.workload.entry
+        entries = (one for one in record.analysed.program.entries if one.name == own.name)
+        dtypes = tuple(one.type.dtype for one in next(entries, own).arguments if one.type)
+        if len(dtypes) != len(own.arguments):
+            dtypes = ()
+        if dtypes not in step.calls:
+            step.calls[dtypes] = step.workload.call(step.inputs, self._new_folder(), dtypes)
+        return step.calls[dtypes]
 
     def _checked(self, outputs: Sequence[Tensor]) -> Check:
         """What another entry point gives is no reason to trust the workload's own call."""
-        differing = check(outputs, self.expected, self.precision, self._inputs)
+        differing = check(outputs, self.expected, self.precision, self._steps[0].inputs)
         if differing.verdict == "differs":
             return differing
         return Check("unchecked", self.unchecked) if self.unchecked else Check("agrees")
@@ -132,9 +157,8 @@ class Experiment:
         """
         chosen, failure, least_faults = None, None, 3
         for style in STYLES if self.workload.makes_up_inputs else STYLES[:1]:
-            inputs = self.workload.inputs(style)
-            call = self.workload.call(inputs, self._new_folder())
-            outputs = self.runner.outputs(module, [call])
+            step = _Step(self.workload, self.workload.inputs(style))
+            outputs = self.runner.outputs(module, [self._call(step, self.baseline)])
             if isinstance(outputs, InsightError):
                 failure = outputs
                 continue
@@ -142,30 +166,38 @@ class Experiment:
             faults = 2 if reason else int(any(has_nan(one.values) for one in outputs))
             if faults < least_faults:
                 chosen, least_faults, self.unchecked = style, faults, reason
-                self._inputs, self.calls, self.expected = inputs, [call], outputs
+                self._steps, self.expected = [step], outputs
             if not faults:
                 break
         self.baseline.error = None if chosen else failure
         return chosen
 
     def _add_further_calls(self, module: Module, style: Style) -> None:
-        """They run together if they can. Otherwise each is kept if it runs after those before."""
+        """They run together if they can. Otherwise each gets the first style that suits it."""
         others = self.workload.other_entry_points()
-        calls = [one.call(one.inputs(style), self._new_folder()) for one in others.values() if one]
-        calls += self.calls[:1] if self.workload.has_state else []
-        if calls and not self._extend(module, calls):
-            for call in calls:
-                self._extend(module, [call])
-        called = {call.function for call in self.calls}
+        workloads = [one for one in others.values() if one]
+        steps = [_Step(one, one.inputs(style)) for one in workloads]
+        again = self._steps[:1] if self.workload.has_state else []
+        if (steps or again) and not self._extend(module, [*steps, *again]):
+            for one in workloads:
+                for each in dict.fromkeys((style, *STYLES)) if one.makes_up_inputs else [style]:
+                    if self._extend(module, [_Step(one, one.inputs(each))]):
+                        break
+            if again:
+                self._extend(module, again, may_be_nan=True)
+        called = {step.workload.entry.name for step in self._steps}
         self.unchecked_functions = [function for function in others if function not in called]
         if self.workload.has_state and self.unchecked:  # A call may show only in what it leaves.
             self.unchecked = why_uninformative(self.expected)
 
-    def _extend(self, module: Module, calls: Sequence[Call]) -> bool:
-        outputs = self.runner.outputs(module, [*self.calls, *calls])
+    def _extend(self, module: Module, steps: Sequence[_Step], *, may_be_nan: bool = False) -> bool:
+        steps = [*self._steps, *steps]
+        outputs = self.runner.outputs(module, [self._call(one, self.baseline) for one in steps])
         if isinstance(outputs, InsightError):
             return False
-        self.calls, self.expected = [*self.calls, *calls], outputs
+        if not may_be_nan and any(is_all_nan(one.values) for one in outputs[len(self.expected) :]):
+            return False
+        self._steps, self.expected = steps, outputs
         return True
 
     def _new_folder(self) -> Path:

@@ -1,5 +1,6 @@
 """Seeded and varied values for the inputs that the user did not give."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -52,10 +53,7 @@ class InputMaker:
             return example.astype(wanted)
         if is_integer(kind.dtype):
             low, high = self._integer_range(position, kind.dtype)
-            values = random.integers(low, high + 1, shape)
-            if values.size > 1:  # Both ends of a table are where an index goes wrong.
-                values.flat[0], values.flat[-1] = low, high
-            return np.asarray(values).astype(wanted)
+            return _integers(random, low, high, math.prod(shape)).reshape(shape).astype(wanted)
         unit = random.random((2 if wanted.kind == "c" else 1, *shape), np.float32)
         real, *imaginary = self._style.low + (self._style.high - self._style.low) * unit
         return np.asarray(real + 1j * imaginary[0] if imaginary else real).astype(wanted)
@@ -91,3 +89,17 @@ class InputMaker:
         if kinds.isdisjoint(("gather", "scatter", "other")):
             return {}
         return self._invocation.model.attachment(_TABLE_ROWS).get(function)
+
+
+def _integers(random: np.random.Generator, low: int, high: int, count: int) -> Array:
+    """Both ends are among them, since that is where an index goes wrong.
+
+    None is repeated if the range has enough, as a scatter may promise that its indices are unique.
+    """
+    if count < 2:
+        return random.integers(low, high + 1, count)
+    if count <= high - low + 1:
+        between = low + 1 + random.choice(high - low - 1, count - 2, replace=False)
+    else:
+        between = random.integers(low, high + 1, count - 2)
+    return np.concatenate([[low], between, [high]])

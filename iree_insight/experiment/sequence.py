@@ -22,8 +22,23 @@ from iree_insight.toolchain.programs import iree_program
 FUNCTION = "run"
 _NAME = "iree_insight_calls"
 _REFERENCE = "!vm.ref<?>"
-_EXPORT = re.compile(r"^ +\[ *\d+\] (.*)\(([^()]*)\) -> \(([^()]*)\)$", re.M)
+_EXPORT = re.compile(r"^ +\[ *\d+\] (.*)\(([^()]*)\) -> \(([^()]*)\)$((?:\n {8}.*)*)", re.M)
 _PRINTED = re.compile(r"^((?:\d+x)*)([a-z][\w<>]*)=", re.M)
+_DEVICE, _FENCE = "!vm.ref<!hal.device>", "!vm.ref<!hal.fence>"
+_FENCE_IMPORTS = (
+    f"vm.import private @hal.devices.get(%index: i32) -> {_DEVICE}",
+    f"vm.import private @hal.fence.create(%device: {_DEVICE}, %flags: i64) -> {_FENCE}",
+    f"vm.import private @hal.fence.await(%timeout: i32, %flags: i64, %fences: {_FENCE} ...) -> i32"
+    " attributes {vm.yield}",
+)
+
+
+class _Signature(NamedTuple):
+    """VM types. An asynchronous function also takes a fence to wait for and one to signal."""
+
+    takes: list[str]
+    gives: list[str]
+    is_async: bool
 
 
 class Slot(NamedTuple):
@@ -43,15 +58,18 @@ def write_sequence(module: Path, functions: Sequence[str], output: Path) -> list
     numbers = itertools.count()
     imports, parameters, body, slots = {}, [], [], {}
     for call, function in enumerate(functions):
-        takes, gives = signatures[function]
+        takes, gives, is_async = signatures[function]
         callee = mlir_symbol(f"{name}.{function}")
         arguments, results = ([f"%v{next(numbers)}" for _ in kinds] for kinds in (takes, gives))
         typed = [f"{value}: {kind}" for value, kind in zip(arguments, takes, strict=True)]
-        kinds = f"({', '.join(takes)}) -> ({', '.join(gives)})"
-        imports[callee] = f"vm.import private {callee}({', '.join(typed)}) -> ({', '.join(gives)})"
+        fences = {f"%wait{call}": _FENCE, f"%signal{call}": _FENCE} if is_async else {}
+        declared = ", ".join([*typed, *(f"{value}: {kind}" for value, kind in fences.items())])
+        kinds = f"({', '.join([*takes, *fences.values()])}) -> ({', '.join(gives)})"
+        imports[callee] = f"vm.import private {callee}({declared}) -> ({', '.join(gives)})"
         parameters += typed
         assigned = f"{', '.join(results)} = " if results else ""
-        body.append(f"{assigned}vm.call {callee}({', '.join(arguments)}) : {kinds}")
+        line = f"{assigned}vm.call {callee}({', '.join([*arguments, *fences])}) : {kinds}"
+        body += _awaited(line, call) if is_async else [line]
         for position, pair in enumerate(zip(results, gives, strict=True)):
             slots[Slot(call, position, False)] = pair
         for position, pair in enumerate(zip(arguments, takes, strict=True)):
@@ -61,6 +79,7 @@ def write_sequence(module: Path, functions: Sequence[str], output: Path) -> list
     lines = [
         f"vm.module public @{_NAME} {{",
         *imports.values(),
+        *(_FENCE_IMPORTS if any(signatures[one].is_async for one in functions) else ()),
         f"vm.export @{FUNCTION}",
         f"vm.func @{FUNCTION}({', '.join(parameters)}) -> ({kinds}) {{",
         *body,
@@ -69,6 +88,26 @@ def write_sequence(module: Path, functions: Sequence[str], output: Path) -> list
     ]
     output.write_bytes(_compiled("\n".join(lines)))
     return [*slots]
+
+
+def _awaited(line: str, call: int) -> list[str]:
+    """The call in `line` with its two fences, and then a wait until its results are ready."""
+    return [
+        f"%first{call} = vm.const.i32.zero",
+        f"%forever{call} = vm.const.i32 -1",
+        f"%flags{call} = vm.const.i64.zero",
+        f"%device{call} = vm.call @hal.devices.get(%first{call}) : (i32) -> {_DEVICE}",
+        f"%wait{call} = vm.const.ref.zero : {_FENCE}",
+        f"%signal{call} = vm.call @hal.fence.create(%device{call}, %flags{call})"
+        f" : ({_DEVICE}, i64) -> {_FENCE}",
+        line,
+        f"vm.call.variadic.yieldable @hal.fence.await(%forever{call}, %flags{call}, %signal{call})"
+        " <segment_sizes = dense<[-1, -1, 1]> : vector<3xi16>,"
+        f" segment_types = [i32, i64, {_FENCE}]>"
+        f" : (i32, i64, {_FENCE}) -> ^done{call} (i32)",
+        f"^done{call}(%status{call}: i32):",
+        f'vm.cond_fail %status{call}, "the call did not complete"',
+    ]
 
 
 def read_slots(printed: str, files: Sequence[Path]) -> list[Array]:
@@ -91,17 +130,19 @@ def mlir_symbol(name: str) -> str:
     return '@"' + "".join(f"\\{byte:02X}" for byte in name.encode()) + '"'
 
 
-def _exports(module: Path) -> tuple[str, dict[str, tuple[list[str], list[str]]]]:
-    """The module's name, and the VM types that each public function takes and gives."""
+def _exports(module: Path) -> tuple[str, dict[str, _Signature]]:
+    """The module's name, and the signature of each public function."""
     finished = process.run([iree_program("iree-dump-module"), module])
     if failure := failure_of(finished):
         raise failure
     name = re.findall(r"^// @(.*) : version", finished.stdout, re.M)[0]
     exported = finished.stdout.partition("Exported Functions:")[2].partition("\n//")[0]
-    return name, {
-        function: ([*filter(None, takes.split(", "))], [*filter(None, gives.split(", "))])
-        for function, takes, gives in _EXPORT.findall(exported)
-    }
+    signatures = {}
+    for function, *kinds, attributes in _EXPORT.findall(exported):
+        takes, gives = ([*filter(None, one.split(", "))] for one in kinds)
+        is_async = "iree.abi.model: coarse-fences" in attributes
+        signatures[function] = _Signature(takes[:-2] if is_async else takes, gives, is_async)
+    return name, signatures
 
 
 def _compiled(text: str) -> bytes:

@@ -13,6 +13,7 @@ import numpy as np
 
 from iree_insight.errors import InsightError
 from iree_insight.experiment import made_up
+from iree_insight.experiment.check import is_float
 from iree_insight.experiment.runner import Argument, Call
 from iree_insight.files import PathLike, require_file
 from iree_insight.frames.summary import amounts
@@ -111,10 +112,13 @@ class Workload:
                 found.append(maker.tensor(position, kind))
         return found
 
-    def call(self, inputs: Sequence[Array], folder: Path) -> Call:
-        """Writes each tensor to a file in the folder."""
+    def call(self, inputs: Sequence[Array], folder: Path, dtypes: Sequence[str] = ()) -> Call:
+        """Writes each tensor to a file in the folder. `dtypes` are those of another compile."""
         arguments = []
         for position, (kind, values) in enumerate(zip(self.types, inputs, strict=True)):
+            if dtypes and dtypes[position] != kind.dtype:
+                kind = TensorType(dtypes[position], kind.shape)
+                values = values.astype(numpy_dtype(kind.dtype))
             if not self.entry.arguments[position].is_tensor:
                 arguments.append(Argument(str(self.invocation.binding.values.get(position, 1))))
                 continue
@@ -134,7 +138,7 @@ class Workload:
         entry = other.execution.entry
         if entry is None or any(one.type is None for one in entry.arguments):
             return None
-        scalars = [one.name for one in entry.arguments if _is_scalar(one)]
+        scalars = [one.name for one in entry.arguments if _is_whole_number(one)]
         shared = self.invocation.binding.dims
         for size in _TRIAL_SIZES:
             dims = {name: shared.get(name, size) for name in other.free_dims}
@@ -145,6 +149,10 @@ class Workload:
 
 def _is_scalar(argument: schema.Argument) -> bool:
     return argument.type is not None and not argument.type.shape
+
+
+def _is_whole_number(argument: schema.Argument) -> bool:
+    return _is_scalar(argument) and argument.type is not None and is_integer(argument.type.dtype)
 
 
 def read_arrays(path: PathLike) -> dict[str, Array] | list[Array]:
@@ -209,9 +217,21 @@ def _converted(array: Array, name: str, dtype: str) -> Array:
     if array.dtype.kind == "V" and array.dtype.name.startswith("void"):
         if array.dtype.itemsize == wanted.itemsize:  # That is how an .npz holds bf16.
             return array.view(wanted)
-    elif array.dtype.kind not in ("OSUfc" if is_integer(dtype) else "OSU"):
+    elif is_integer(dtype):
+        if array.dtype.kind not in "OSU" and not is_float(array):
+            _require_range(array, name, dtype)
+            return array.astype(wanted)
+    elif array.dtype.kind not in ("OSU" if wanted.kind == "c" else "OSUc"):
         return array.astype(wanted)
     raise InsightError(f"{name} is of type {dtype}, and its input of {array.dtype}.")
+
+
+def _require_range(array: Array, name: str, dtype: str) -> None:
+    """IREE's integers have no sign, so a value may be given as signed or as unsigned."""
+    bits = element_bits(dtype) or 64
+    for value in map(int, (array.min(), array.max()) if array.size else ()):
+        if not -(2 ** (bits - 1)) <= value < 2**bits:
+            raise InsightError(f"{name} is of type {dtype}, which cannot hold its input's {value}.")
 
 
 def stored_bytes(values: Array, dtype: str) -> Array:

@@ -109,7 +109,7 @@ class Search:
         if functions := experiment.unchecked_functions:
             self._notes.append(
                 f"The outputs of {', '.join(functions)} were not checked: no made-up arguments "
-                "were found to run with."
+                "were found on which they run and give numbers."
             )
         limit_s = max(_LEAST_LIMIT_S, _PATIENCE * (time.monotonic() - started))
         runner.timeout_s = self._builder.builder.timeout_s = limit_s

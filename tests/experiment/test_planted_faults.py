@@ -118,14 +118,14 @@ def test_each_index_covers_its_own_table(tmp_path):
     model = onnx_model(nodes, inputs, [("y", TensorProto.FLOAT, [64, 4]), ("z", *whole)], tables)
     ids, types, count = Workload.of(ii.analyze(model)._invocation).inputs()
     assert (ids.min(), ids.max(), types.min(), types.max()) == (0, ROWS - 1, 0, 1)
-    assert len({*ids}) > 32
+    assert len({*ids}) == 64
     assert count.min() > 0
 
 
-def unary(*ops):
+def unary(*ops, name="main"):
     steps = (f"%v{n + 1} = {op} %v{n} : {ROW}" for n, op in enumerate(ops))
     body = "\n".join([*steps, f"return %v{len(ops)} : {ROW}"])
-    return f"func.func @main(%v0: {ROW}) -> {ROW} {{ {body} }}"
+    return f"func.func @{name}(%v0: {ROW}) -> {ROW} {{ {body} }}"
 
 
 def test_inputs_are_found_that_keep_the_outputs_finite(tmp_path):
@@ -142,3 +142,35 @@ def test_outputs_that_are_all_nan_check_nothing():
     assert swept.points["outputs_differ"].isna().all()
     assert swept.winner in (None, 0)
     assert "NaN" in swept._swept.conclusion
+
+
+def test_an_entry_point_that_gives_only_nan_is_named_as_unchecked(tmp_path):
+    source = f"""{unary("arith.negf")}
+    {unary("math.exp", "arith.negf", "math.sqrt", name="never")}
+    func.func @number(%x: tensor<f32>) -> tensor<f32> {{ return %x : tensor<f32> }}"""
+    with experiment_on(ii.analyze(source), tmp_path) as experiment:
+        assert experiment.unchecked_functions == ["never"]
+        assert abs(experiment.expected[-1].values) not in (0, 1), "A product would not show."
+
+
+def test_modules_with_other_types_or_with_fences_are_checked_and_timed():
+    flags = [[], ["--iree-input-demote-f32-to-f16"], ["--iree-execution-model=async-external"]]
+    source = unary("math.exp") + unary("arith.negf", name="second")
+    points = ii.sweep(source, flags, measure=True, cores=2).points
+    assert points["error"].isna().all(), points["error"].tolist()
+    assert points["outputs_differ"].tolist() == [False] * 3
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ([[255, -128], [1, 2]], None),
+        ([[256, 0], [1, 2]], "cannot hold its input's 256"),
+        ([[0, 0], [1j, 2]], "its input of complex128"),
+    ],
+)
+def test_an_input_is_not_cut_to_fit(given, message):
+    source = "func.func @main(%i: tensor<2xi8>, %f: tensor<2xf32>) { return }"
+    workload = Workload.of(ii.analyze(source)._invocation, given)
+    with pytest.raises(ii.InsightError, match=message) if message else contextlib.nullcontext():
+        assert workload.inputs()[0].tobytes() == b"\xff\x80"
