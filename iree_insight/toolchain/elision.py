@@ -13,6 +13,7 @@ _LARGEST_PLAIN_INTEGER = 32
 _LARGEST_FLOATS = 1e38, 65504  # From near the end of f32's range, and the end of f16's.
 
 _FLOAT = r"-?\d+\.\d*(?:[eE][-+]?\d+)?"
+_INTEGER, _INTEGER_TYPE = re.compile(r"-?\d+"), re.compile(r"[su]?i\d+|index")
 _START = r"(?<![\w.%#@$-])"
 # The attributes whose elements say how an op works. `data` is a microkernel's bitcode.
 SETTING = re.compile(
@@ -64,7 +65,7 @@ def elided(text: str) -> str:
     def floats(found: re.Match[str]) -> str:
         return found[0] if _is_plain_literal(found[0]) else ELIDED
 
-    text = _replaced(text, elements, lambda _type: ELIDED)
+    text = _replaced(text, elements, lambda _literal, _type: ELIDED)
     return _UNTYPED_FLOATS.sub(floats, _BYTES.sub(ELIDED, text))
 
 
@@ -72,14 +73,29 @@ def with_stand_ins(text: str) -> str:
     """Printed MLIR with made-up values for its weights, so that it still compiles and runs.
 
     A tensor that was no splat does not become one, since IREE would generate other code for it.
+    Nor may an integer become a 1 or its neighbour's equal, which would fold a division or a clamp.
+    So the integers keep their signs and their order, and nothing else.
     """
+    sizes: set[int] = set()
+
+    def noted(literal: str, _type: str) -> str:
+        sizes.update([abs(int(literal))] if _INTEGER.fullmatch(literal) else ())
+        return literal
+
+    _replaced(text, lambda found: noted(found["values"], ""), noted)
+    ranks = {size: rank for rank, size in enumerate(sorted(sizes), _LARGEST_PLAIN_INTEGER + 1)}
+
+    def scalar(literal: str, kind: str) -> str:
+        if not (_INTEGER.fullmatch(literal) and _INTEGER_TYPE.fullmatch(kind)):
+            return stand_in(kind)
+        return str(int(math.copysign(ranks[abs(int(literal))], int(literal))))
 
     def elements(found: re.Match[str]) -> str:
         kind = found["type"] or "f32"
         shape = [int(size) for size in re.findall(r"\d+", found["shape"] or "")]
         is_splat = found["form"] == "dense" and not found["values"].startswith(("[", '"'))
         if is_splat or not shape:
-            return f"dense<{stand_in(kind)}"
+            return f"dense<{scalar(found['values'], kind)}"
         return f"dense<{_nested([stand_in(kind, n) for n in range(math.prod(shape))], shape)}"
 
     def blob(found: re.Match[str]) -> str:
@@ -87,7 +103,7 @@ def with_stand_ins(text: str) -> str:
             return found[0]
         return found["key"] + found["data"][:8]  # The first four bytes are its alignment.
 
-    replaced = _replaced(text, elements, stand_in)
+    replaced = _replaced(text, elements, scalar)
     return _BLOB.sub(blob, replaced)
 
 
@@ -95,16 +111,16 @@ def stand_in(element_type: str, position: int = 0) -> str:
     """A literal that is harmless as a factor, a divisor or an index, and unlike its neighbour."""
     if element_type == "i1":
         return ("true", "false")[position % 2]
-    if re.fullmatch(r"[su]?i\d+|index", element_type):
+    if _INTEGER_TYPE.fullmatch(element_type):
         return str(1 + position % 2 if element_type not in ("i2", "si2") else 1)
     number = ("0.75", "1.5")[position % 2]
     return f"({number}, {number})" if element_type.startswith("complex") else number
 
 
 def _replaced(
-    text: str, elements: Callable[[re.Match[str]], str], scalar: Callable[[str], str]
+    text: str, elements: Callable[[re.Match[str]], str], scalar: Callable[[str, str], str]
 ) -> str:
-    """`elements` gives a literal up to its closing bracket, and `scalar` one of a type."""
+    """`elements` gives a literal up to its closing bracket. `scalar` gets a literal and a type."""
     names: dict[str, str] = {}
 
     def tensor(found: re.Match[str]) -> str:
@@ -117,7 +133,7 @@ def _replaced(
         is_setting = "f" not in found["type"] and found["name"] not in (None, "value")
         if is_setting or _is_plain_literal(found["value"]):
             return found[0]
-        return found[0].removesuffix(found["value"]) + scalar(found["type"])
+        return found[0].removesuffix(found["value"]) + scalar(found["value"], found["type"])
 
     def name(found: re.Match[str]) -> str:
         if _is_plain_literal(found["value"]):

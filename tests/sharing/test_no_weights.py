@@ -232,6 +232,14 @@ def test_settings_and_plain_numbers_stay(text):
     assert elided(text) == with_stand_ins(text) == text
 
 
+def test_stand_ins_fold_no_division_and_no_clamp():
+    lines = ["arith.constant -117 : i8", "arith.constant dense<93> : vector<4xi8>"]
+    lines.append("arith.constant 1234 : i32")
+    made = re.findall(r"constant (?:dense<)?(-?\d+)", with_stand_ins("\n".join(lines)))
+    low, high, divisor = map(int, made)
+    assert -117 < low < -1 and 1 < high < 93 and high < divisor < 1234
+
+
 def test_a_resource_is_elided_wherever_it_stands_on_its_line():
     text = '{-# dialect_resources: { builtin: { w: "0x0400000051069E3F" } } #-}'
     assert elided(text) == '{-# dialect_resources: { builtin: { w: "0x__elided__" } } #-}'
