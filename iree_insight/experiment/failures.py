@@ -13,7 +13,7 @@ def failure_of(finished: Finished | None) -> InsightError | None:
     if crash := finished.crash_error("The compiled model"):
         advice = (
             "It was compiled for instructions that this CPU lacks."
-            if "Illegal instruction" in str(crash)
+            if finished.met_illegal_instruction
             else "A shape or an input value may be out of the model's range."
         )
         return InsightError(f"{crash}\n{advice}", log=crash.log)

@@ -27,9 +27,10 @@ _FULL_BELOW_BYTES = 1 << 16
 _NO_SPACE = (os.strerror(errno.ENOSPC), "quota exceeded")
 # Windows has no signals. A process that crashes there exits with a status from here on.
 _FIRST_WINDOWS_CRASH = 0x80000000
+_WINDOWS_ILLEGAL_INSTRUCTION = 0xC000001D
 _WINDOWS_CRASHES = {
     0xC0000005: "Access violation",
-    0xC000001D: "Illegal instruction",
+    _WINDOWS_ILLEGAL_INSTRUCTION: "Illegal instruction",
     0xC0000094: "Division by zero",
     0xC00000FD: "Stack overflow",
     0xC0000409: "Aborted",
@@ -162,6 +163,10 @@ class Finished:
     stdout: str
     stderr: str
     activity: str
+
+    @property
+    def met_illegal_instruction(self) -> bool:
+        return self.returncode in (-signal.SIGILL, _WINDOWS_ILLEGAL_INSTRUCTION)
 
     def crash_error(self, tool: str) -> InsightError | None:
         """The error for a child that crashed or that a signal ended, else None."""
