@@ -11,6 +11,7 @@ from iree_insight.interpret.execution import Execution
 from iree_insight.interpret.scalars import kernel_values
 from iree_insight.interpret.values import Value, unknown_from
 from iree_insight.program.schema import Kernel
+from iree_insight.program.symbols import escaped
 from iree_insight.toolchain import flags
 
 FUNCTION = "main"
@@ -55,7 +56,7 @@ def harness(execution: Execution, command_id: int, executable: str) -> Harness:
         cause = unknown_from(*seen.workload, *seen.operands, *lengths)
         raise InsightError(f"Cannot run {kernel.symbol} alone: an operand {cause.reason}.")
     variant = re.findall(r"hal\.executable\.variant public (@\S+)", executable)[0]
-    path = f'@"{kernel.executable}"::{variant}::@"{kernel.symbol}"'
+    path = f'@"{escaped(kernel.executable)}"::{variant}::@"{escaped(kernel.symbol)}"'
     sized = [f"{_RESOURCE}{{%size{n}}}" for n in range(len(lengths))]
     result = max(n for n, part in enumerate(command.ranges) if "w" in part.access)
     lines = [

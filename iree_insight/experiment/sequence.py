@@ -15,6 +15,7 @@ import numpy as np
 from iree_insight.errors import InsightError
 from iree_insight.experiment.failures import failure_of
 from iree_insight.program.arrays import Array, decode
+from iree_insight.program.symbols import escaped
 from iree_insight.program.types import TensorType
 from iree_insight.toolchain import cache, process, versions
 from iree_insight.toolchain.programs import iree_program
@@ -59,7 +60,7 @@ def write_sequence(module: Path, functions: Sequence[str], output: Path) -> list
     imports, parameters, body, slots = {}, [], [], {}
     for call, function in enumerate(functions):
         takes, gives, is_async = signatures[function]
-        callee = mlir_symbol(f"{name}.{function}")
+        callee = f'@"{escaped(name)}.{escaped(function)}"'
         arguments, results = ([f"%v{next(numbers)}" for _ in kinds] for kinds in (takes, gives))
         typed = [f"{value}: {kind}" for value, kind in zip(arguments, takes, strict=True)]
         fences = {f"%wait{call}": _FENCE, f"%signal{call}": _FENCE} if is_async else {}
@@ -123,11 +124,6 @@ def read_slots(printed: str, files: Sequence[Path]) -> list[Array]:
         tensor = TensorType(dtype.replace("si", "i"), shape)
         found.append(decode(data, tensor, splat=False).reshape(shape))
     return found
-
-
-def mlir_symbol(name: str) -> str:
-    """Each byte is escaped, so any name stays text."""
-    return '@"' + "".join(f"\\{byte:02X}" for byte in name.encode()) + '"'
 
 
 def _exports(module: Path) -> tuple[str, dict[str, _Signature]]:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from iree_insight.program.codegen import Configuration
+from iree_insight.program.symbols import escaped
 
 _CONFIG = re.compile(r"lowering_config = #(\w+)\.lowering_config<((?:[^<>]|<[^<>]*>)*)>")
 _LEVEL = re.compile(r"(\w+) = \[([\d, ]+)\]")
@@ -39,7 +40,7 @@ class Tiling(NamedTuple):
 
 def configuration_of(executable: str, symbol: str) -> Configuration:
     function = re.search(
-        rf'func\.func @"?{re.escape(symbol)}"?\(.*?(?=func\.func |\Z)', executable, re.S
+        rf'func\.func @"?{re.escape(escaped(symbol))}"?\(.*?(?=func\.func |\Z)', executable, re.S
     )
     text = _with_aliases_inlined(function[0] if function else "", executable)
     header = text.partition("\n")[0]

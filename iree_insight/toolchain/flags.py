@@ -166,9 +166,13 @@ def write_configurations(configurations: Mapping[str, str], folder: Path) -> lis
 
     The flags name the files as the folder is given, so they are relative if it is.
     """
-    flags = []
+    flags, taken = [], set[str]()
     for name, text in configurations.items():
-        path = folder / f"{re.sub(r'[^A-Za-z0-9_]', '_', name)}.mlir"
+        stem = re.sub(r"[^A-Za-z0-9_]", "_", name)
+        while stem.lower() in taken:  # Some file systems ignore case.
+            stem += "_"
+        taken.add(stem.lower())
+        path = folder / f"{stem}.mlir"
         path.write_text(text, "utf-8")
         flags.append(f"--iree-hal-substitute-executable-configuration={name}={path.as_posix()}")
     return flags

@@ -25,7 +25,7 @@ from iree_insight.model import codegen
 from iree_insight.model.candidate import Candidate
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
-from iree_insight.model.tiling import tiling_of, with_tiling
+from iree_insight.model.tiling import configuration_of, tiling_of, with_tiling
 from iree_insight.toolchain import cache, versions
 from iree_insight.tuning import folder, kernel_builder, proposals
 from iree_insight.tuning.kernel_search import KernelSearch
@@ -135,6 +135,27 @@ def test_a_written_configuration_is_the_one_that_iree_uses(tmp_path):
     used = inputs.run("iree-compile", "model.mlirbc", "@flags.txt", stop, cwd=place).stdout
     assert str(tiling) in used
     np.testing.assert_allclose(run_written(place, x), reference(model, x), rtol=1e-4, atol=1e-3)
+
+
+def test_kernels_with_any_names_get_their_own_tiles(tmp_path):
+    kind = "tensor<64x64xf32>"
+    source = "".join(
+        f"""func.func @"{name}"(%a: {kind}, %b: {kind}) -> {kind} {{
+          %y = linalg.matmul ins(%a, %{other} : {kind}, {kind}) outs(%b : {kind}) -> {kind}
+          return %y : {kind}
+        }}"""
+        for name, other in (("é", "a"), ("è", "b"))
+    )
+    tilings = {}
+    for n, one in enumerate(configured(invocation_of(source).model)):
+        product = contraction_of(one, default := tiling_of(one.text))
+        assert configuration_of(one.text, one.symbols[0]).tile_sizes == str(default)
+        tilings[one.name] = tiled(product, default, register_tiles(product)[n])
+    candidate = Candidate(tilings=tuple((name, one.text) for name, one in tilings.items()))
+    folder.write_files(invocation_of(source, candidate), (), tmp_path)
+    stop = "--compile-to=executable-configurations"
+    used = inputs.run("iree-compile", "model.mlirbc", "@flags.txt", stop, cwd=tmp_path).stdout
+    assert [str(one) in used for one in tilings.values()] == [True, True]
 
 
 class Script:
