@@ -66,15 +66,14 @@ class TimeRatio(NamedTuple):
 
 
 def compare(new: Times, old: Times) -> TimeRatio:
-    """Both must come from the same rounds."""
+    """Both must come from the same rounds. If one missed them, nothing can be told."""
     from scipy.special import stdtrit  # It is slow to import.
 
     ratio = max(new.seconds, _SHORTEST_S) / max(old.seconds, _SHORTEST_S)
+    if (count := len(new.rounds)) < 2 or count != len(old.rounds):
+        return TimeRatio(ratio, 0, math.inf)
     ours, theirs = (np.log(np.maximum(one.rounds, _SHORTEST_S)) for one in (new, old))
     logs = np.sort(ours - theirs)
-    count = len(logs)
-    if count < 2:
-        return TimeRatio(ratio, 0, math.inf)
     cut = int(_TRIMMED_SHARE * count)
     kept = logs[cut : count - cut]
     winsorized = np.clip(logs, kept[0], kept[-1])

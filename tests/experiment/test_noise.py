@@ -48,3 +48,8 @@ def test_the_interval_is_that_of_a_paired_t_test_where_nothing_is_trimmed():
 @pytest.mark.parametrize("new", [(0.99,) * 11, (0.5,)], ids=["a steady 1%", "one round"])
 def test_what_cannot_be_told_is_within_the_noise(new):
     assert str(compare(Times(new), Times((1.0,) * len(new)))) == "within the noise"
+
+
+def test_times_of_other_rounds_give_no_verdict():
+    """A leader whose latest turn failed still has its earlier times."""
+    assert compare(Times((1.0,) * 5), Times((2.0,) * 11)).is_within_noise
