@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed [--repeats 3]
 
-Every sample is a new process, and the two sides take turns. A cold call includes our imports and
-has an empty cache. Its memory is the sum of the caller's peak and the compiler's.
+The two sides take turns. Except in repricing, every sample is a new process. A cold call includes
+our imports and has an empty cache. Its memory is the sum of the caller's peak and the compiler's.
 """
 
 import argparse
@@ -107,6 +107,35 @@ def external_parameters(folder: Path, repeats: int) -> None:
     )
 
 
+def repricing() -> None:
+    """Each size is new to the process. Where 50 ms was set as the aim, a rough estimate took 20."""
+    import iree_insight as ii
+
+    analysis = ii.analyze(minilm()).at(dims=PIN)
+    analysis.estimate()
+    device = analysis.device
+
+    def seconds(codegen: bool, size: int | None, bandwidth: float | None) -> float:
+        start = time.perf_counter()
+        call = analysis.at(dims={"sequence_length": size}) if size else analysis
+        edited = device.replace(MEMORY_BANDWIDTH_IN_GB_PER_S=bandwidth) if bandwidth else None
+        call.estimate(edited, codegen=codegen)
+        return time.perf_counter() - start
+
+    edits = {
+        "a new shape": [(size, None) for size in (16, 24, 32, 48, 64, 96, 192, 256, 384, 512)],
+        "a new ragged shape": [(size, None) for size in (37, 77, 100, 150, 200, 300, 500)],
+        "an edited device": [(None, rate) for rate in range(1, 11)],
+    }
+    for name, steps in edits.items():
+        pairs = [(seconds(True, *step), seconds(False, *step)) for step in steps]
+        report(
+            f"Repricing MiniLM for {name}, beside the rough estimate",
+            *zip(*pairs, strict=True),
+            2.5,
+        )
+
+
 def start_up(repeats: int) -> None:
     commands = {
         "import iree_insight": (sys.executable, "-c", "import iree_insight"),
@@ -123,6 +152,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
     start_up(repeats)
+    repricing()
     with tempfile.TemporaryDirectory() as folder:
         onnx_model(Path(folder), repeats)
         external_parameters(Path(folder), repeats)

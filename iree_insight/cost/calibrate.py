@@ -22,6 +22,8 @@ from iree_insight.model.invocation import Invocation
 ROUNDS = 7
 _MAX_STREAM_BYTES = 512 << 20
 _PEAK, _L3_SIZE = "PEAK_GOPS_F32", "L3_CACHE_SIZE_IN_BYTES"
+# A fit cannot move a figure that limits no probe, so it starts these low.
+_SLOW_UNITS = {"INTEGER_MULTIPLIES_PER_CYCLE": 0.3, "BRANCHES_PER_CYCLE": 0.5}
 
 
 def calibrate(cores: int | None = None) -> DeviceDesc:
@@ -86,10 +88,19 @@ def fitted(device: DeviceDesc, timed: list[fit.Timed]) -> DeviceDesc:
         if timing.measured_s
     ]
     peak = fit.rounded(max(rates) / device["NUM_CORES"] / 1e9)
-    full, _ = completed(device.replace(PEAK_GOPS_F32=peak))
-    start = edited(device, {key: full[key] for key in (*fit.KEYS, *price.RATE_KEYS)})
-    keys = [key for key in price.RATE_KEYS if key != _PEAK]
+    # One probe is nothing but overhead, and a preset's figure can be too far off to start from.
+    overhead = fit.rounded(1e9 * min(seconds for one in timed for seconds in _dispatch_times(one)))
+    full, _ = completed(device.replace(PEAK_GOPS_F32=peak, DISPATCH_OVERHEAD_IN_NS=overhead))
+    of_code = *price.RATE_KEYS, *price.DESIGN_KEYS
+    start = edited(device, {key: full[key] for key in (*fit.KEYS, *of_code)})
+    keys = [key for key in of_code if key != _PEAK]
     if not any(dispatches_of(one.execution, one.codes)[0] for one in timed):
         return fit.fit(start, timed, fixed=[_PEAK])  # We cannot read this instruction set.
     keys += [_L3_SIZE] if device.get(_L3_SIZE) else []
-    return fit.fit(fit_code(start, timed, keys), timed, fixed=price.RATE_KEYS)
+    return fit.fit(fit_code(edited(start, _SLOW_UNITS), timed, keys), timed, fixed=price.RATE_KEYS)
+
+
+def _dispatch_times(timed: fit.Timed) -> list[float]:
+    commands = timed.execution.program.commands
+    own = (one for one in timed.timings if commands[one.command_id].kernel is not None)
+    return [one.measured_s for one in own if one.measured_s]

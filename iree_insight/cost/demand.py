@@ -114,7 +114,8 @@ def demand_of(execution: Execution) -> Demand:
                 own = kernels[site.kernel, sizes]
                 tensor_ops += own
                 owners += [len(cases)] * len(own)
-                lead, reads = _leading(kernel, own), _cold_reads(execution, index, sizes)
+                lead = _leading(kernel, own)
+                reads = _cold_reads(execution, site.kernel, sizes, cold_bindings(execution, index))
             cold[index] = max(cold.get(index, 0), reads)
             moved = done.read_bytes + done.written_bytes
             workload = done.written_bytes / 4 if done.workload is None else done.workload
@@ -131,6 +132,7 @@ def _array(
     return np.array(rows, list(row.__annotations__.items())).view(np.recarray)
 
 
+@derived
 def cold_bindings(execution: Execution, index: int) -> frozenset[int]:
     """The bindings of a dispatch that hold weights, inputs or variables."""
 
@@ -144,9 +146,10 @@ def cold_bindings(execution: Execution, index: int) -> frozenset[int]:
     return frozenset(binding for binding, one in enumerate(ranges) if not is_ours(one[0]))
 
 
-def _cold_reads(execution: Execution, index: int, sizes: Sizes) -> int:
-    kernel = execution.program.kernels[execution.program.commands[index].kernel or 0]
-    values, cold = work.shape_values(kernel, sizes), cold_bindings(execution, index)
+@derived
+def _cold_reads(execution: Execution, position: int, sizes: Sizes, cold: frozenset[int]) -> int:
+    kernel = execution.program.kernels[position]
+    values = work.shape_values(kernel, sizes)
     reads = (one for one in kernel.accesses if one.binding in cold and not one.write)
     return sum(work.touched_bytes(access, values) or 0 for access in reads)
 

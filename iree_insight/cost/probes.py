@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 Shape = Sequence[int | str]
 SOFTMAX_SHAPE = (640, 160)
+_ROW = 256
 
 
 class Probe(NamedTuple):
@@ -35,19 +36,19 @@ def _named(op: str, inputs: Sequence[str], result: str, attributes: str = "") ->
     return Probe(tuple(inputs), result, body)
 
 
-def _einsum(spec: str, sizes: dict[str, int], *steps: str) -> Probe:
+def _einsum(spec: str, sizes: dict[str, int], *steps: str, dtype: str = "f32") -> Probe:
     """The steps see the inputs as %x0, %x1, …, the result so far as %o, and step N as %sN."""
     *inputs, output = re.split(",|->", spec)
-    types = [_tensor([sizes[axis] for axis in axes]) for axes in (*inputs, output)]
+    types = [_tensor([sizes[axis] for axis in axes], dtype) for axes in (*inputs, output)]
     maps = (
         f"affine_map<({', '.join(sizes)}) -> ({', '.join(axes)})>" for axes in (*inputs, output)
     )
     loops = ('"parallel"' if axis in output else '"reduction"' for axis in sizes)
     attributes = f"{{indexing_maps = [{', '.join(maps)}], iterator_types = [{', '.join(loops)}]}}"
-    values = "".join(f"%x{index}: f32, " for index in range(len(inputs)))
-    lines = "".join(f"    %s{index} = {step} : f32\n" for index, step in enumerate(steps))
+    values = "".join(f"%x{index}: {dtype}, " for index in range(len(inputs)))
+    lines = "".join(f"    %s{index} = {step} : {dtype}\n" for index, step in enumerate(steps))
     last = f"%s{len(steps) - 1}" if steps else "%x0"
-    region = f"{{\n  ^bb0({values}%o: f32):\n{lines}    linalg.yield {last} : f32\n  }} ->"
+    region = f"{{\n  ^bb0({values}%o: {dtype}):\n{lines}    linalg.yield {last} : {dtype}\n  }} ->"
     probe = _named("generic", types[:-1], types[-1], attributes)
     head, _, tail = probe.body.rpartition("->")
     return probe._replace(body=head + region + tail)
@@ -112,7 +113,8 @@ def _copy() -> Probe:
 
 
 def _scale() -> Probe:
-    kind = _tensor(["?"])
+    """Whole rows need no masks, which on some cores would take longer than the memory does."""
+    kind = _tensor(["?", _ROW])
     return Probe((kind,), kind, f"%r = arith.addf %a0, %a0 : {kind}")
 
 
@@ -251,10 +253,39 @@ def _others() -> Iterator[Probe]:
     yield from (_gather(160, 320), _scatter(160, 320), _unpack(160, 320))
 
 
-PROBES = {f"probe{index}": p for index, p in enumerate([*_contractions(), *_windows(), *_others()])}
-# These are run at sizes for each level of cache. They move this many bytes for each element.
+def _irregular() -> Iterator[Probe]:
+    """Ragged sizes, narrow types and short kernels, as real models have them."""
+    add, most = "arith.addf %x0, %o", "arith.maximumf %x0, %o"
+    for step, dtype in ((add, "f32"), (add, "f16"), (most, "f32")):
+        yield _einsum("i->", {"i": 24_000}, step, dtype=dtype)
+    for step in (add, most):
+        yield _einsum("ij->i", {"i": 101, "j": 353}, step)
+        yield _einsum("ij->i", {"i": 397, "j": 202}, step)
+    yield _einsum("ij->i", {"i": 150, "j": 45}, add, dtype="f16")
+    yield _einsum("ij,j->ij", {"i": 200, "j": 384}, "math.tanh %x0", dtype="f16")
+    yield _einsum("ij,j->ij", {"i": 700, "j": 301}, "arith.mulf %x0, %x1")
+    yield _einsum("ij,j->ij", {"i": 6000, "j": 320}, "arith.muli %x0, %x1", dtype="i32")
+    yield _einsum("ijk->kji", {"k": 96, "j": 30, "i": 75}, dtype="i8")
+    yield _einsum("ijk->ikj", {"i": 24, "k": 44, "j": 27})
+    yield _product("mk,nk->mn", m=90, n=250, k=75)
+    yield _product("mk,nk->mn", m=24, n=192, k=128)
+    yield _product("bk,bnk->bn", b=4, n=300, k=96)
+    yield _matmul(70, 200, 180)
+    yield _matmul(70, 200, 180)._replace(tiled=True)
+    yield _matmul(96, 320, 320, "i8", "i32")._replace(tiled=True)
+    yield from (_attention(5, 40, 32), _attention(4, 24, 128))
+    yield from (_conv("nchw", 7, 24, 32, 3), _conv("pooling", 28, 64, 64, 2, 2))
+    for rows in (16, 64):
+        yield _einsum("ij,j->ij", {"i": rows, "j": 256}, "math.exp %x0")
+    # These walk down the columns of weights that most caches cannot hold.
+    yield from (_matmul(16, 1024, 2560), _matmul(8, 2560, 2560))
+
+
+_ALL = (*_contractions(), *_windows(), *_others(), *_irregular())
+PROBES = {f"probe{index}": probe for index, probe in enumerate(_ALL)}
+# These run at sizes for each level of cache. They move this many bytes for each unit of size.
 PROBES |= {"copy": _copy(), "scale": _scale()}
-STREAM_BYTES = {"copy": 16, "scale": 8}
+STREAM_BYTES = {"copy": 16, "scale": 8 * _ROW}
 
 
 def flags(*, tiled: bool) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from iree_insight.program.schema import Kernel
 
 ROUGH, FROM_CODE = "rough", "code"
 # Measured over predicted time: nine in ten of the development seeds' kernels lie between these.
-INTERVALS = {ROUGH: (0.18, 7.5), FROM_CODE: (0.78, 1.45)}
+INTERVALS = {ROUGH: (0.18, 7.5), FROM_CODE: (0.65, 1.5)}
 
 _SHORTEST_S, _LONGEST_S = 2e-7, 0.1
 _ELEMENT_TYPES = {"f32", "f16", "i64", "i32", "i8", "i1"}
@@ -29,7 +29,7 @@ def device_outside(device: DeviceDesc, method: str) -> str | None:
         return "only x86-64 was validated"
     if assumed_keys(device) & _MEASURED_BY_A_CALIBRATION[method]:
         return "the device is not calibrated"
-    return "only one core was validated" if device.get("NUM_CORES", 1) > 1 else None
+    return "at most two cores were validated" if device.get("NUM_CORES", 1) > 2 else None
 
 
 def kernel_outside(kernel: Kernel | None) -> str | None:

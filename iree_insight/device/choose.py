@@ -91,6 +91,8 @@ def completed(device: DeviceDesc) -> tuple[DeviceDesc, frozenset[str]]:
     if not is_gpu:
         cores = assumed["NUM_CORES"] = device.get("NUM_CORES", 1)
         assumed |= {key: min(assumed[key], cores * rate) for key, rate in _ONE_CORE.items()}
+        if not targets.is_amd(device.get("TARGET_CPU", "")):  # AMD's preset stands for all of AVX2.
+            assumed["MASKED_STORES_PER_CYCLE"] = 1
         widening = width_ratio(device) / narrowing(device)
         assumed |= {key: assumed[key] * widening for key in PEAK_KEYS}
     missing = {key: value for key, value in assumed.items() if key not in device}

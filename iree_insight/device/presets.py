@@ -47,6 +47,10 @@ def _cache_bandwidths(ghz: float, **bytes_a_cycle: float) -> Figures:
     }
 
 
+def _latencies(**cycles: float) -> Figures:
+    return {f"{kind}_LATENCY_IN_CYCLES": count for kind, count in cycles.items()}
+
+
 def _core(ghz: float, issue: float, shuffles: float, stores: float, divisions: float) -> Figures:
     return {
         "CLOCK_IN_GHZ": ghz,
@@ -54,6 +58,13 @@ def _core(ghz: float, issue: float, shuffles: float, stores: float, divisions: f
         "SHUFFLES_PER_CYCLE": shuffles,
         "STORES_PER_CYCLE": stores,
         "DIVISIONS_PER_CYCLE": divisions,
+        "MASKED_STORES_PER_CYCLE": 1,
+        "INTEGER_MULTIPLIES_PER_CYCLE": 2,
+        "BRANCHES_PER_CYCLE": 1.1,
+        "NARROW_SPEEDUP": 1,
+        **_latencies(ADD=2, MULTIPLY=4, MULTIPLY_ADD=4, COMPARE=4, FORWARDING=5),
+        "TLB_SIZE_IN_PAGES": 3000,
+        "WORKER_WAKE_IN_NS": 7000,
         "MISS_LATENCY_IN_NS": 100,
     }
 
@@ -77,6 +88,8 @@ PRESETS = {
                 **_peaks(2.45, F64=16, F32=32, F16=16, BF16=16, I32=16, I8=64),
                 **_cache_bandwidths(2.45, L1=64, L2=32, L3=16 * 64),
                 **_core(2.45, issue=6, shuffles=2, stores=1, divisions=2.5),
+                **_latencies(ADD=3, MULTIPLY=3, COMPARE=1, FORWARDING=8),
+                "MASKED_STORES_PER_CYCLE": 0.08,
                 "MEMORY_SIZE_IN_BYTES": 256 * GIB,
                 "DISPATCH_OVERHEAD_IN_NS": 2000,
             },

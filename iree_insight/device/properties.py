@@ -144,6 +144,9 @@ _CORE = (
     _of_a_core(
         "SHUFFLES_PER_CYCLE", "Shuffles", "instructions that move lanes", "per cycle", (0.2, 8)
     ),
+    _of_a_core(
+        "BRANCHES_PER_CYCLE", "Branches", "the taken branches of loops", "per cycle", (0.2, 4)
+    ),
     _of_a_core("STORES_PER_CYCLE", "Stores", "stores to the L1 cache", "per cycle", (0.2, 8)),
     _of_a_core(
         "DIVISIONS_PER_CYCLE",
@@ -151,6 +154,51 @@ _CORE = (
         "f32 lanes of division or square root",
         "per cycle",
         (0.1, 16),
+    ),
+    _of_a_core(
+        "MASKED_STORES_PER_CYCLE",
+        "Masked stores",
+        "AVX's masked stores of 256 bits, which AMD's cores run as microcode",
+        "per cycle",
+        (0.02, 4),
+    ),
+    _of_a_core(
+        "INTEGER_MULTIPLIES_PER_CYCLE",
+        "Integer multiplies",
+        "x86's multiplies of a register of 32-bit integers",
+        "per cycle",
+        (0.1, 4),
+    ),
+    _of_a_core(
+        "NARROW_SPEEDUP",
+        "Narrow speedup",
+        "how much faster x86's scalar and narrow instructions run than those on a full register",
+        "times",
+        (1, 3),
+    ),
+    *(
+        _of_a_core(f"{kind}_LATENCY_IN_CYCLES", f"{label} latency", what, "cycles", (1, 20))
+        for kind, label, what in (
+            ("ADD", "Add", "the wait for x86's addition of floats"),
+            ("MULTIPLY", "Multiply", "the wait for x86's multiplication of floats"),
+            ("MULTIPLY_ADD", "Multiply-add", "the wait for x86's fused multiply-add"),
+            ("COMPARE", "Compare", "the wait for x86's comparison or selection of floats"),
+            ("FORWARDING", "Forwarding", "a load's wait for the store before it"),
+        )
+    ),
+    _of_a_core(
+        "TLB_SIZE_IN_PAGES",
+        "TLB size",
+        "the working set of which the TLB loses half",
+        "pages",
+        (64, 16384),
+    ),
+    _of_a_core(
+        "WORKER_WAKE_IN_NS",
+        "Worker wake",
+        "how long one core works on a dispatch before the others join it",
+        "ns",
+        (100, 1e5),
     ),
     _of_a_core(
         "MISS_LATENCY_IN_NS",

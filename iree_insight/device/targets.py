@@ -89,6 +89,13 @@ def cpu_preset(*names: str) -> str | None:
     return None
 
 
+def is_amd(cpu: str) -> bool:
+    """A name that is of no maker's CPU is taken to be of this machine's."""
+    if re.fullmatch(r"|host|generic|x86-64(-v\d)?", cpu.lower()):
+        return "AMD" in host.detect()[0]
+    return cpu.lower().startswith(("znver", "bdver", "btver"))
+
+
 def host_preset() -> str:
     if host_architecture() == "aarch64":
         return "apple-m1" if platform.system() == "Darwin" else "cortex-a76"

@@ -132,6 +132,32 @@ def test_a_wide_load_after_a_narrow_store_is_blocked(loaded, blocked):
     assert rows[:, COLUMNS.index("blocked")].sum() == pytest.approx(blocked)
 
 
+def test_a_masked_store_costs_what_the_device_says(analysis):
+    """A tensor of any length is stored through a mask, eight floats at a time."""
+    add = analysis.at(function="add", shapes=[(2048,)])
+    device = ZEN.replace(CLOCK_IN_GHZ=1, MASKED_STORES_PER_CYCLE=0.001)
+    assert add.estimate(device)["issue_s"].item() == pytest.approx(256 * 1000e-9, rel=0.01)
+    rates = [
+        completed(ZEN.replace(TARGET_CPU=cpu))[0]["MASKED_STORES_PER_CYCLE"]
+        for cpu in ("znver3", "skylake")
+    ]
+    assert rates[0] < rates[1] / 10
+
+
+@pytest.mark.parametrize("size", [4096, 4000])
+def test_workgroups_stand_for_each_other_only_if_the_last_is_like_the_first(size):
+    """Each of four workgroups divides the 1,024 elements of its tile, or those that are left."""
+    text = """movq 24(%rsi), %rax; movl (%rax), %eax; movl (%rdx), %ecx; shlq $10, %rcx
+        subq %rcx, %rax; cmpq $1024, %rax; movl $1024, %ecx; cmovlq %rax, %rcx
+.Lelement:
+        vdivss %xmm0, %xmm1, %xmm2; decq %rcx; jne .Lelement; retq"""
+    found = trace(read_kernel(listing(text), X86), X86, [size], (4, 1, 1))
+    assert regions_of(found, counts_of(found.workgroups))[:, COLUMNS.index("iterations")].sum() == (
+        pytest.approx(size, abs=8)
+    )
+    assert len(found.workgroups.iterations) == (1 if size == 4096 else 4)
+
+
 def test_a_footprint_has_the_lines_of_its_addresses():
     rng = random.Random(0)
     for _ in range(200):
@@ -161,7 +187,9 @@ def test_a_chain_takes_its_latency_and_follows_the_clock(analysis):
     for ghz in (1, 2):
         [row] = product.estimate(ZEN.replace(CLOCK_IN_GHZ=ghz)).itertuples()
         assert row.bound == "latency"
-        assert row.latency_s == pytest.approx(4096 * 4 / ghz / 1e9, rel=0.03)
+        assert row.latency_s == pytest.approx(4096 * 3 / ghz / 1e9, rel=0.03)  # As on Zen 3.
+    slow = product.estimate(ZEN.replace(CLOCK_IN_GHZ=1, MULTIPLY_LATENCY_IN_CYCLES=9))
+    assert slow["latency_s"].item() == pytest.approx(4096 * 9e-9, rel=0.03)
 
 
 def test_the_terms_add_up_and_the_rough_estimate_must_be_asked_for(analysis):
@@ -182,7 +210,7 @@ def test_what_was_not_validated_is_marked(analysis):
         return add.estimate(device)["unvalidated"].item()
 
     assert doubt(calibrated) is pd.NA
-    assert "one core" in doubt(calibrated.replace(NUM_CORES=2))
+    assert "two cores" in doubt(calibrated.replace(NUM_CORES=3))
     assert "this long" in doubt(calibrated, 2**31)
 
 
@@ -201,8 +229,10 @@ def test_a_new_shape_or_rate_or_a_saved_file_runs_no_compiler(analysis, tmp_path
 
 
 def test_cores_share_whole_workgroups_and_one_memory(analysis):
+    awake = {"WORKER_WAKE_IN_NS": 1e-6}
+
     def seconds(call, cores, **figures):
-        device = ZEN.replace(NUM_CORES=cores, DISPATCH_OVERHEAD_IN_NS=0, **figures)
+        device = ZEN.replace(NUM_CORES=cores, DISPATCH_OVERHEAD_IN_NS=0, **(awake | figures))
         return call.estimate(device)["predicted_s"].item()
 
     [profile] = profiles(analysis, ZEN)
@@ -211,6 +241,8 @@ def test_cores_share_whole_workgroups_and_one_memory(analysis):
         share = math.ceil(profile.workgroups / cores) / profile.workgroups
         expected = seconds(analysis, 1, **shared) * share
         assert seconds(analysis, cores, **shared) == pytest.approx(expected)
+    asleep = shared | {"WORKER_WAKE_IN_NS": 1e12}
+    assert seconds(analysis, 2, **asleep) == pytest.approx(seconds(analysis, 1, **shared), rel=1e-3)
     stream, narrow = (
         analysis.at(function="add", shapes=[(10**9,)]),
         {"MEMORY_BANDWIDTH_IN_GB_PER_S": 1},
@@ -219,9 +251,11 @@ def test_cores_share_whole_workgroups_and_one_memory(analysis):
 
 
 def test_a_better_figure_is_never_slower_for_any_family():
-    drawn = kernels.generate(0, len(kernels.FAMILIES))
+    many, count = kernels.generate(0, 200), len(kernels.FAMILIES)
+    of_integers = next(one for one in many[count::count] if "arith.muli" in one.text)
+    drawn = [*many[:count], of_integers]
     text, dispatches = "\n".join(kernel.text for kernel in drawn), []
-    flags = ["--iree-llvmcpu-target-triple=x86_64-linux-gnu", "--iree-llvmcpu-target-cpu=znver4"]
+    flags = ["--iree-llvmcpu-target-triple=x86_64-linux-gnu", "--iree-llvmcpu-target-cpu=znver3"]
     with samples.built(text, flags, ii.DeviceDesc()) as built:
         for kernel in drawn:
             call = built.invocation.at(function=kernel.name).at(shapes=kernel.shapes)

@@ -47,7 +47,7 @@ def any_value(rng, known):
 
 
 def is_a_delay(key):
-    return key.endswith("_IN_NS")
+    return key.endswith(("_IN_NS", "_IN_CYCLES"))
 
 
 def devices(rng):

@@ -1,31 +1,59 @@
 """A kernel's assembly as basic blocks and natural loops, with each call inlined."""
 
+import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from iree_insight.cost.code.instructions import (
+    FLAGS,
+    GIVEN,
+    UNITS,
+    Access,
     Branch,
     Instruction,
     InstructionSet,
     Step,
     Untraceable,
+    Value,
 )
+from iree_insight.derived import derived
 
 _LINE = re.compile(r'^(?:"?([\w.$]+)"?:|\t([a-z][^\n]*?)\s*(?:(?://|# ).*)?$)', re.M)
 _DEEPEST_CALL = 4
+ADDRESS = "address"
 
 
 @dataclass(eq=False)
 class Block:
-    """It goes on to `taken` if its `branch` is, and else to `following`. None ends the kernel."""
+    """It goes on to `taken` if its `branch` is, and else to `following`. None ends the kernel.
+
+    `recorded_steps` are the `steps` with one more before each access, which gives its `ADDRESS`.
+    """
 
     instructions: list[Instruction] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    recorded_steps: list[Step] = field(default_factory=list)
     branch: Branch | None = None
     taken: "Block | None" = None
     following: "Block | None" = None
     heads: "Loop | None" = None
+
+    @property
+    @derived
+    def accesses(self) -> list[Access]:
+        return [one.access for one in self.instructions if one.access]
+
+    @property
+    @derived
+    def work(self) -> np.ndarray:
+        """A row of `UNITS` for each instruction."""
+        rows = [[one.work.get(unit, 0) for unit in UNITS] for one in self.instructions]
+        return np.array(rows, float).reshape(-1, len(UNITS))
 
     @property
     def successors(self) -> list["Block"]:
@@ -73,6 +101,8 @@ class _Reader:
             block = blocks[line := pending.pop()]
             while line < len(self._lines):
                 block.instructions.append(last := self._decode(self._lines[line]))
+                if last.access:
+                    block.steps.append((ADDRESS, last.access.address))
                 block.steps += last.steps
                 line += 1
                 if last.returns:
@@ -91,12 +121,40 @@ class _Reader:
                 else:
                     continue
                 break
+            block.recorded_steps = _without_unread_flags(block.steps)
+            block.steps = [step for step in block.recorded_steps if step[0] != ADDRESS]
         return entry
 
     def _line(self, label: str) -> int:
         if label not in self._labels:
             raise Untraceable(f"it calls {label}, which is outside the kernel")
         return self._labels[label]
+
+
+class _AnyState(dict[Any, Any]):
+    """A state that knows everything, and so keeps the names that a step has asked for."""
+
+    def __missing__(self, key: object) -> object:
+        self[key] = (1, 1) if key in (FLAGS, "results") else _AnyState() if key == GIVEN else 1
+        return self[key]
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _reads_flags(value: Value) -> bool:
+    state = _AnyState()
+    with contextlib.suppress(KeyError):
+        value(state)
+    return FLAGS in state
+
+
+def _without_unread_flags(steps: list[Step]) -> list[Step]:
+    """Most arithmetic sets the flags, and most are set again before anything reads them."""
+    kept, are_read = [], True
+    for target, value in reversed(steps):
+        if target != FLAGS or are_read:
+            kept.append((target, value))
+            are_read = (are_read and target != FLAGS) or _reads_flags(value)
+    return kept[::-1]
 
 
 def _mark_loops(entry: Block) -> None:

@@ -12,7 +12,7 @@ from iree_insight.device.device import DeviceDesc, edited
 from iree_insight.device.properties import PROPERTIES
 
 # A few commands of one model must be able to move a figure further than many probes have to.
-_PRIOR_WEIGHT, _PRIOR_WEIGHT_BY_TIME = 0.15, 0.05
+_PRIOR_WEIGHT, _PRIOR_WEIGHT_BY_TIME = 0.3, 0.05
 _SMALLEST_CHANGE = 0.005
 
 

@@ -16,8 +16,15 @@ Step = tuple[str, Value]
 Comparison = tuple[int, int]
 Predicate = Callable[[int, int], bool]
 
-# The parts of a core that instructions compete for.
-UNITS = ("issue", "multiply", "vector", "shuffle", "load", "store", "divide", "gather")
+# A core may work on a full register in halves, and then on anything narrower at a higher rate.
+HALVED_UNITS = ("issue", "multiply", "vector", "shuffle", "load", "store")
+# The parts of a core that instructions compete for. The narrow work is a part of a unit's whole.
+UNITS = (
+    *(*HALVED_UNITS, "divide", "gather", "masked_store", "integer_multiply"),
+    *(f"narrow_{unit}" for unit in HALVED_UNITS),
+)
+# The latencies that a device gives, with the cycles that the instruction tables take them to be.
+LATENCIES = {"ADD": 2, "MULTIPLY": 4, "MULTIPLY_ADD": 4, "COMPARE": 4, "FORWARDING": 5}
 FLAGS, GIVEN = "flags", "given"
 BUFFERS = 1 << 44  # Addresses from here on are those of tensors, whose content is unknown.
 _WORD = (1 << 64) - 1
@@ -60,7 +67,10 @@ class Branch(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """`work` is its micro-operations on each of the `UNITS`, and `latency` is in cycles."""
+    """`work` is its micro-operations on each of the `UNITS`, and `latency` is in cycles.
+
+    `arithmetic` is its kind among the `LATENCIES`, if it has one.
+    """
 
     work: Mapping[str, float]
     latency: float = 1
@@ -71,6 +81,7 @@ class Instruction(NamedTuple):
     branch: Branch | None = None
     calls: str | None = None
     returns: bool = False
+    arithmetic: str | None = None
 
 
 class InstructionSet(NamedTuple):

@@ -17,6 +17,7 @@ import numpy as np
 
 from iree_insight.cost.code.demand import CodeDemand, Rows
 from iree_insight.cost.code.footprints import LINE
+from iree_insight.cost.code.instructions import HALVED_UNITS, LATENCIES
 from iree_insight.device.choose import completed, narrowing, width_ratio
 from iree_insight.device.description import DeviceDesc
 
@@ -28,22 +29,29 @@ TERMS = (
 RATE_KEYS = (
     *("CLOCK_IN_GHZ", "INSTRUCTIONS_PER_CYCLE", "SHUFFLES_PER_CYCLE", "STORES_PER_CYCLE"),
     *("DIVISIONS_PER_CYCLE", "MISS_LATENCY_IN_NS", "DISPATCH_OVERHEAD_IN_NS", "PEAK_GOPS_F32"),
+    *("MASKED_STORES_PER_CYCLE", "WORKER_WAKE_IN_NS"),
     *(f"{level}_BANDWIDTH_IN_GB_PER_S" for level in ("L1", "L2", "L3", "MEMORY")),
 )
 SIZE_KEYS = tuple(f"{level}_CACHE_SIZE_IN_BYTES" for level in ("L1", "L2", "L3"))
-KEYS = (*RATE_KEYS, *SIZE_KEYS, "NUM_CORES")
+# How the core is built. It takes the probes of a calibration to tell these apart.
+DESIGN_KEYS = (
+    *(f"{kind}_LATENCY_IN_CYCLES" for kind in LATENCIES),
+    *("BRANCHES_PER_CYCLE", "INTEGER_MULTIPLIES_PER_CYCLE", "NARROW_SPEEDUP", "TLB_SIZE_IN_PAGES"),
+)
+KEYS = (*RATE_KEYS, *SIZE_KEYS, *DESIGN_KEYS, "NUM_CORES")
 
 # These describe how any core works, and were fitted once, on seeds that the judge no longer draws.
 _UNITS_OVERLAP, _TRANSFER_OVERLAP = 5.0, 2.2
 _SPLIT_LOAD, _SPLIT_STORE, _GATHERED = 4.0, 8.0, 2.5  # In loads or stores.
-_ITERATION, _BLOCKED, _EXIT, _WORKGROUP = 0.9, 6.0, 4.0, 5.0  # In cycles.
+_BLOCKED, _EXIT, _WORKGROUP = 6.0, 4.0, 5.0  # In cycles.
 _WRITTEN = 1.45  # A line that is written is read first, which partly overlaps.
 # As shares of the miss latency. No prefetcher follows a stream over a jump or into a new page.
 _JUMP, _NEW_PAGE, _NEW_PAGE_IN_L2, _LONE_MISS = 0.011, 0.005, 0.003, 0.22
+_JUMP_IN_MEMORY = 0.077
 _TLB_MISS, _L1_TLB_MISS = 0.08, 0.001
 _LONE_INSTRUCTIONS = 500  # A core cannot overlap misses that are this far apart.
-_TLB_PAGES, _L1_TLB_PAGES = 3000, 96  # The working sets of which the TLBs lose half.
-_SHARPNESS = (7, 10, 2)  # How abruptly L1, L2 and L3 lose a working set as it outgrows them.
+_L1_TLB_PAGES = 96  # The working set of which it loses half.
+_SHARPNESS = (7, 10, 5)  # How abruptly L1, L2 and L3 lose a working set as it outgrows them.
 
 
 class Cpu(NamedTuple):
@@ -74,9 +82,11 @@ def seconds_by_term(demand: CodeDemand, cpu: Cpu) -> np.ndarray:
     both = np.column_stack([core.sum(axis=1), transfer.sum(axis=1)])
     kept = _overlapped(both, _TRANSFER_OVERLAP) / np.maximum(both, 1e-30)
     launch = _WORKGROUP / cpu.figures["CLOCK_IN_GHZ"] * groups / cores
-    overhead = cpu.figures["DISPATCH_OVERHEAD_IN_NS"] + launch
-    terms = np.column_stack([core * kept[:, :1], transfer * kept[:, 1:], overhead])
-    return np.asarray(terms / 1e9)
+    terms = np.column_stack([core * kept[:, :1], transfer * kept[:, 1:]])
+    # One core works alone until the others have woken.
+    alone = np.minimum(terms.sum(axis=1) * cores, cpu.figures["WORKER_WAKE_IN_NS"])
+    overhead = cpu.figures["DISPATCH_OVERHEAD_IN_NS"] + launch + alone * (1 - 1 / cores)
+    return np.asarray(np.column_stack([terms, overhead]) / 1e9)
 
 
 def _overlapped(parts: np.ndarray, power: float) -> np.ndarray:
@@ -95,19 +105,32 @@ def _core(work: Mapping[str, np.ndarray], cpu: Cpu) -> np.ndarray:
     """Each region's nanoseconds, in the `TERMS` up to L1."""
     figures = cpu.figures
     cycle = 1 / figures["CLOCK_IN_GHZ"]
+    saved = 1 - 1 / figures["NARROW_SPEEDUP"]
+    work = {**work, **{unit: work[unit] - saved * work[f"narrow_{unit}"] for unit in HALVED_UNITS}}
     multiply = 2 * cpu.lanes / (figures["PEAK_GOPS_F32"] * cpu.peak_share)
     # For two loads of a whole register there is room for three smaller ones.
     load = cpu.native_bytes / figures["L1_BANDWIDTH_IN_GB_PER_S"] * 2 / 3
     loads = work["load"] + _SPLIT_LOAD * work["split_load"] + _GATHERED * work["gather"]
     stores = work["store"] + _SPLIT_STORE * work["split_store"]
     issue = work["issue"] / figures["INSTRUCTIONS_PER_CYCLE"]
+    issue = (
+        np.maximum(issue, work["iterations"] / figures["BRANCHES_PER_CYCLE"])
+        + _EXIT * work["exits"]
+    )
+    # A core that has no unit for masked stores runs microcode, and meanwhile issues nothing else.
+    issue += work["masked_store"] / figures["MASKED_STORES_PER_CYCLE"]
+    integers = work["integer_multiply"] / figures["INTEGER_MULTIPLIES_PER_CYCLE"] * cycle
+    chain = work["chain"] + sum(
+        work[kind] * (figures[f"{kind}_LATENCY_IN_CYCLES"] - assumed)
+        for kind, assumed in LATENCIES.items()
+    )
     parts = [
         # For two ports that multiply there are three that take vectors.
-        np.maximum(work["multiply"], work["vector"] * 2 / 3) * multiply,
+        np.maximum(np.maximum(work["multiply"], work["vector"] * 2 / 3) * multiply, integers),
         work["shuffle"] / figures["SHUFFLES_PER_CYCLE"] * cycle,
         work["divide"] * 8 / figures["DIVISIONS_PER_CYCLE"] * cycle,
-        (np.maximum(issue, _ITERATION * work["iterations"]) + _EXIT * work["exits"]) * cycle,
-        np.maximum(work["chain"], _BLOCKED * work["blocked"]) * cycle,
+        issue * cycle,
+        np.maximum(chain, _BLOCKED * work["blocked"]) * cycle,
         np.maximum(loads * load, stores / figures["STORES_PER_CYCLE"] * cycle),
     ]
     return _overlapped(np.column_stack(parts), _UNITS_OVERLAP)
@@ -130,9 +153,10 @@ def _transfer(demand: CodeDemand, cpu: Cpu, cores: np.ndarray) -> np.ndarray:
     issued = np.bincount(demand.regions.owners, demand.regions.columns["issue"], len(cores))
     apart = issued[demand.reuses.owners] / np.maximum(reuse["jumps"], 1)
     new_page = _NEW_PAGE + _LONE_MISS * np.minimum(apart / _LONE_INSTRUCTIONS, 1)
-    far = (_JUMP * reuse["jumps"] + new_page * reuse["pages"]) * miss / own
     costs = [moved / private + _NEW_PAGE_IN_L2 * reuse["pages"] * miss / own]
-    for level in ("L3", "MEMORY"):  # The cores share these, and each takes in only so much.
+    for level, jump in (("L3", _JUMP), ("MEMORY", _JUMP_IN_MEMORY)):
+        far = (jump * reuse["jumps"] + new_page * reuse["pages"]) * miss / own
+        # The cores share these levels, and each takes in only so much.
         costs += [moved / np.minimum(figures[f"{level}_BANDWIDTH_IN_GB_PER_S"], private / 2) + far]
     # A cache that is slower than what lies behind it is passed by.
     costs[1] = np.minimum(costs[1], costs[2]) if sizes[2] else costs[2]
@@ -140,7 +164,8 @@ def _transfer(demand: CodeDemand, cpu: Cpu, cores: np.ndarray) -> np.ndarray:
     by_level = _summed(demand.reuses, (shares * costs).T, len(cores))
 
     pages = demand.page_reuses.columns
-    lost = [1 - _held(pages["distance"], size, 4) for size in (_L1_TLB_PAGES, _TLB_PAGES)]
+    reaches = _L1_TLB_PAGES, figures["TLB_SIZE_IN_PAGES"]
+    lost = [1 - _held(pages["distance"], size, 4) for size in reaches]
     walks = np.column_stack([_L1_TLB_MISS * lost[0], 0 * lost[0], _TLB_MISS * lost[1]])
     walks *= miss * pages["pages"][:, None]
     return np.asarray(by_level + _summed(demand.page_reuses, walks, len(cores)) / cores[:, None])

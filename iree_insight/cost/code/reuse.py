@@ -4,16 +4,15 @@ That distance decides which cache has the line, on any device. A loop comes back
 its iterations share, at the distance of all that one iteration touches.
 """
 
+import bisect
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
-
-import numpy as np
+from typing import Any, NamedTuple, TypeVar
 
 from iree_insight.cost.code.control_flow import Loop
 from iree_insight.cost.code.counts import Counts
-from iree_insight.cost.code.footprints import LINE, PAGE, Footprint, union
+from iree_insight.cost.code.footprints import LINE, PAGE, Footprint, footprint_of, union
 from iree_insight.cost.code.trace import Trace
 
 # Prefetchers follow what a stream did over about this many lines.
@@ -52,8 +51,7 @@ class PageReuse(NamedTuple):
     pages: float
 
 
-@dataclass(frozen=True)
-class _Stream:
+class _Stream(NamedTuple):
     """Accesses that move together. They touch their `footprint` this many `times`."""
 
     tensor: int
@@ -69,14 +67,13 @@ class _Stream:
         """Over a whole run of the loop at this depth."""
         stride, lines = self.strides[depth], self.footprint.touches(LINE)
         whole = self.footprint.repeated(stride, trips)
-        moved = replace(self, footprint=whole, times=self.times / trips)
+        moved = *self[:4], whole, self.times / trips
         if lines >= _HORIZON and self.page_share:
-            return moved
-        steps = int(np.ceil(trips * _HORIZON / whole.touches(LINE)))
+            return _Stream(*moved, self.jump_share, self.page_share)
+        steps = math.ceil(trips * _HORIZON / whole.touches(LINE))
         near = whole if steps >= trips else self.footprint.repeated(stride, steps)
         lines = near.touches(LINE)
-        jumps, pages = len(near.starts) * near.scale, near.touches(PAGE)
-        return replace(moved, jump_share=(jumps - 1) / lines, page_share=pages / lines)
+        return _Stream(*moved, (near.runs - 1) / lines, near.touches(PAGE) / lines)
 
 
 class Reuses:
@@ -148,20 +145,27 @@ class Reuses:
 
 
 def _streams(trace: Trace, counts: Counts, tensors: list[Tensor]) -> Iterator[_Stream]:
-    starts = sorted((tensor.address, position) for position, tensor in enumerate(tensors))
-    spans = defaultdict(list)
+    """Addresses count from their tensor's first line, so that they are the same at any offset."""
+    order = sorted(range(len(tensors)), key=lambda position: tensors[position].address)
+    starts = [tensors[position].address for position in order]
+    places = [
+        (-1, 0),
+        *((at, start - start % LINE) for at, start in zip(order, starts, strict=True)),
+    ]
+    spans, times = defaultdict(list), defaultdict[Any, float](float)
     for block, seen in trace.addresses.items():
-        accesses = (one.access for one in block.instructions if one.access)
-        for index, (access, address) in enumerate(zip(accesses, seen.first, strict=True)):
+        if not (seen.first and (executions := counts.blocks.get(block))):
+            continue
+        nest, still = tuple(seen.iteration), [0] * len(seen.first)
+        moves = zip(*(seen.strides.get(loop, still) for loop in nest), strict=True)
+        for access, address, strides in zip(block.accesses, seen.first, moves, strict=True):
             if address is not None:
-                tensor = next((at for start, at in reversed(starts) if start <= address), -1)
-                moves = (seen.strides.get(loop) for loop in seen.iteration)
-                strides = tuple(each[index] if each else 0 for each in moves)
-                key = tensor, access.stores, tuple(seen.iteration), strides
-                spans[key].append((address, address + access.bytes, counts.blocks[block]))
-    for key, found in spans.items():
-        first, last, times = zip(*found, strict=True)
-        yield _Stream(*key, Footprint.of(np.array(first), np.array(last)), max(times))
+                tensor, origin = places[bisect.bisect(starts, address)]
+                key = tensor, access.stores, nest, strides
+                spans[key].append((address - origin, address - origin + access.bytes))
+                times[key] = max(times[key], executions)
+    for key, runs in spans.items():
+        yield _Stream(*key, footprint_of(tuple(runs)), times[key])
 
 
 def _grouped(streams: list[_Stream], key: Callable[[_Stream], K]) -> dict[K, list[_Stream]]:

@@ -5,14 +5,14 @@ fast-forwarded to its last iteration, which may be a partial tile. The time is t
 size of tensor.
 """
 
-import contextlib
+import functools
 import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from iree_insight.cost.code.control_flow import Block, Loop
+from iree_insight.cost.code.control_flow import ADDRESS, Block, Loop
 from iree_insight.cost.code.instructions import (
     BUFFERS,
     GIVEN,
@@ -60,7 +60,7 @@ class Addresses:
 
 
 class Trace(NamedTuple):
-    """`workgroups` has an iteration for each that was sampled, and begins with the first."""
+    """`workgroups` has an iteration for each that was sampled, or one for all if they are alike."""
 
     workgroups: Run
     addresses: dict[Block, Addresses]
@@ -87,19 +87,27 @@ def trace(
     """`constants` are the dispatch's operands, and `grid` its three workgroup counts."""
     tracer, (across, down, _) = _Tracer(), grid
     given = _words(_DISPATCH, "IIHHIIHBBQQ", 1, 1, 1, 0, *grid, 1, 0, _CONSTANTS, _BINDINGS)
-    given |= _words(_CONSTANTS, f"{len(constants)}I", *(one % 2**32 for one in constants))
+    given = given | _words(_CONSTANTS, f"{len(constants)}I", *(one % 2**32 for one in constants))
     given |= {_BINDINGS + 8 * n: BUFFERS + n * BINDING_SPAN for n in range(_MOST_BINDINGS)}
-    workgroups = []
-    for index, weight in _sample(math.prod(grid)):
+
+    def path_of(index: int) -> Path:
         place = index % across, index // across % down, index // across // down
         own = _words(_WORKGROUP, "IIHHIQ", *place, 0, 0, _LOCAL_MEMORY)
         arguments = zip(isa.arguments, (0, _DISPATCH, _WORKGROUP, _STACK - 8), strict=True)
         tracer.state = {GIVEN: given | own, **dict(arguments)}
         tracer.iteration = {None: index}
-        workgroups.append((weight, tracer.follow(entry, None)[1]))
-    return Trace(Run(None, workgroups), tracer.addresses)
+        return tracer.follow(entry, None)[1]
+
+    count = math.prod(grid)
+    paths = {index: path_of(index) for index in dict.fromkeys([0, min(1, count - 1), count - 1])}
+    # The last workgroup lies at every edge. If it does what the first does, so do all.
+    if all(path == paths[0] for path in paths.values()):
+        return Trace(Run(None, [(count, paths[0])]), tracer.addresses)
+    sampled = [(weight, paths.get(index) or path_of(index)) for index, weight in _sample(count)]
+    return Trace(Run(None, sampled), tracer.addresses)
 
 
+@functools.lru_cache(maxsize=1024)
 def _words(address: int, layout: str, *fields: int) -> dict[int, int]:
     """What a load sees at each byte of one of the runtime's structures."""
     try:
@@ -168,12 +176,18 @@ class _Tracer:
 
     def _run_recording(self, block: Block) -> list[int | None]:
         found: list[int | None] = []
-        for instruction in block.instructions:
-            if instruction.access:
-                found.append(None)
-                with contextlib.suppress(KeyError):
-                    found[-1] = instruction.access.address(self.state)
-            _run(instruction.steps, self.state)
+        state = self.state
+        for target, value in block.recorded_steps:
+            if target is ADDRESS:
+                try:
+                    found.append(value(state))
+                except KeyError:
+                    found.append(None)
+                continue
+            try:
+                state[target] = value(state)
+            except KeyError:
+                state.pop(target, None)
         return found
 
     def _branch(self, block: Block, loop: Loop | None, tests: list[_Test]) -> Block | None:
@@ -200,7 +214,7 @@ class _Tracer:
             self.iteration[loop] = index
             after, path, tests = self.follow(loop.header, loop)
             if after is not loop.header:
-                run.iterations.append((1, path))
+                _add(run, 1, path)
                 del self.iteration[loop]
                 return after, run
             if not tests:
@@ -215,8 +229,16 @@ class _Tracer:
                 for key, delta in motion.deltas.items():
                     if type(self.state.get(key)) is int:
                         self.state[key] += delta * skipped
-            run.iterations.append((1 + skipped, path))
+            _add(run, 1 + skipped, path)
             index += 1 + skipped
+
+
+def _add(run: Run, count: int, path: Path) -> None:
+    """Iterations that are alike are one entry, however many of them were traced."""
+    if run.iterations and run.iterations[-1][1] == path:
+        run.iterations[-1] = run.iterations[-1][0] + count, path
+    else:
+        run.iterations.append((count, path))
 
 
 def _run(steps: Sequence[tuple[str, object]], state: State) -> None:

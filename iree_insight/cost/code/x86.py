@@ -4,7 +4,7 @@ import functools
 import operator
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from iree_insight.cost.code import x86_costs
 from iree_insight.cost.code.instructions import (
@@ -112,8 +112,8 @@ def _operand(text: str) -> _Operand:
     offset = int(place[1]) if re.fullmatch(r"-?\d+", place[1]) else 0
     scale = int(place[4] or 1)
 
-    def address(state: State) -> int:
-        return int(offset + (state[base] if base else 0) + (state[index] * scale if index else 0))
+    def address(state: State) -> Any:
+        return offset + (state[base] if base else 0) + (state[index] * scale if index else 0)
 
     return _Operand(loaded(address), tuple(filter(None, (base, index))), address=address)
 
@@ -154,6 +154,7 @@ def _decode(line: str, wide: bool) -> Instruction:
         tuple(writes),
         access,
         tuple(_steps(mnemonic, operands, writes)),
+        arithmetic=cost.arithmetic,
     )
 
 
@@ -179,10 +180,10 @@ def _moved_stack(by: int) -> Step:
 
 def _written(target: _Operand, bits: int, value: Value) -> Step:
     """A register holds 64 bits as a signed integer, and fewer as an unsigned one."""
-    wrap = signed if bits == 64 else unsigned
+    mask, half = (1 << bits) - 1, 1 << 63 if bits == 64 else 0
 
-    def wrapped(state: State) -> int:
-        return wrap(value(state), bits)
+    def wrapped(state: State) -> Any:
+        return ((value(state) + half) & mask) - half
 
     return stored(target.address, wrapped) if target.address else (target.name or "", wrapped)
 
@@ -211,6 +212,8 @@ def _integer_steps(mnemonic: str, operands: list[_Operand]) -> list[Step] | None
     if name == "pop":
         return [_written(target, 64, loaded(operator.itemgetter("rsp"))), _moved_stack(8)]
     if name in ("mov", "movabs"):
+        if bits == 64:  # Its source is in range already.
+            return [stored(target.address, first) if target.address else (target.name or "", first)]
         return [_written(target, bits, first)]
     if extension := re.fullmatch(r"mov([sz])([bwl])", name):
         extend, narrow = signed if extension[1] == "s" else unsigned, _BITS[extension[2]]
@@ -234,6 +237,9 @@ def _arithmetic(name: str, bits: int, operands: list[_Operand]) -> list[Step] | 
     right, left = operands[0].value, operands[min(1, len(operands) - 1)].value
     against_zero = FLAGS, lambda s: (signed(target.value(s), bits), 0)
     compared = FLAGS, lambda s: (signed(left(s), bits), signed(right(s), bits))
+    if bits == 64:
+        against_zero = FLAGS, lambda s: (target.value(s), 0)
+        compared = FLAGS, lambda s: (left(s), right(s))
     if name == "cmp":
         return [compared]
     if name == "test":
@@ -262,7 +268,10 @@ def _arithmetic(name: str, bits: int, operands: list[_Operand]) -> list[Step] | 
     if name == "andn":
         left, right = right, left
     extend = unsigned if name.startswith("shr") else signed
-    step = _written(target, bits, lambda s: function(extend(left(s), bits), right(s)))
+    if bits == 64 and extend is signed:
+        step = _written(target, bits, lambda s: function(left(s), right(s)))
+    else:
+        step = _written(target, bits, lambda s: function(extend(left(s), bits), right(s)))
     if name == "sub":
         return [compared, step]
     return [step] if name.endswith("x") else [step, against_zero]

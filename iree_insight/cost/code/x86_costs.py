@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from iree_insight.cost.code.instructions import Access
+from iree_insight.cost.code.instructions import HALVED_UNITS, Access
 
 
 class Cost(NamedTuple):
@@ -18,6 +18,7 @@ class Cost(NamedTuple):
     bytes: int
     reads_target: bool = False
     writes_target: bool = True
+    arithmetic: str | None = None
 
 
 # The first pattern that matches gives the unit, the micro-operations and the latency.
@@ -50,6 +51,12 @@ _VECTOR: list[tuple[re.Pattern[str], tuple[str, float, float]]] = [
         (r"", "shuffle", 1, 3),
     )
 ]
+_ARITHMETIC = {
+    "ADD": re.compile(r"(add|sub)[ps][sd]"),
+    "MULTIPLY": re.compile(r"mul[ps][sd]"),
+    "MULTIPLY_ADD": re.compile(r"fn?m.*[sd]$"),
+    "COMPARE": re.compile(r"(min|max|cmp\w*|blendv)[ps][sd]"),
+}
 _ACCUMULATES = re.compile(r"fn?m|p?dp|pternlog|perm[it]2|p?gather")
 _ONLY_READS = re.compile(r"v?u?comi|v?p?test|k(or)?test|cmp[bwlq]$|push|bt[wlq]|prefetch|nop")
 _ONLY_WRITES = re.compile(r"mov|lea|set|pop|s..x|rorx|andn|bzhi|mulx|[lt]zcnt")
@@ -63,7 +70,8 @@ def cost_of(mnemonic: str, operands: str, bits: int, wide: bool) -> Cost:
         work = {"issue": 1} | ({} if "(" in operands else {"shuffle": 0.5, "vector": 1})
         return Cost(work, 2, 2, not writes, writes)
     if bits <= 64:
-        return _scalar(mnemonic, operands, writes)
+        cost = _scalar(mnemonic, operands, writes)
+        return cost._replace(work=_narrow(cost.work))
     name = mnemonic.removeprefix("v")
     unit, count, latency = next(cost for pattern, cost in _VECTOR if pattern.match(name))
     size = _bytes(name, operands, bits)
@@ -78,6 +86,12 @@ def cost_of(mnemonic: str, operands: str, bits: int, wide: bool) -> Cost:
         unit, count, latency = "vector", 1, 1  # It merges, or moves between kinds of register.
     lanes = 1 if re.search(r"s[sdh]$", name) else bits // 32
     work = _vector_work(unit, count, wide, lanes, name)
+    if "maskmov" in name and operands.endswith(")"):
+        work["masked_store"] = bits / 256
+    elif name == "pmulld":
+        work["integer_multiply"] = lanes / _full_lanes(wide)
+    if lanes < _full_lanes(wide):
+        work = _narrow(work)
     # Without AVX, an instruction overwrites one of its two sources.
     two_operands = name == mnemonic and not re.match(r"mov|cvt|pshuf[dhl]|pmov|pextr|sqrt", name)
     reads = not writes or two_operands or bool(_ACCUMULATES.match(name))
@@ -85,7 +99,17 @@ def cost_of(mnemonic: str, operands: str, bits: int, wide: bool) -> Cost:
         latency = 3.3  # One of its two ports then adds as slowly as it multiplies.
     elif unit == "multiply" and wide and name.endswith(("ph", "sh")):
         latency = 6
-    return Cost(work, latency, 0 if unit == "gather" else size, reads, writes)
+    kinds = (kind for kind, pattern in _ARITHMETIC.items() if pattern.match(name))
+    arithmetic = None if unit == "shuffle" else next(kinds, None)
+    return Cost(work, latency, 0 if unit == "gather" else size, reads, writes, arithmetic)
+
+
+def _full_lanes(wide: bool) -> int:
+    return 16 if wide else 8
+
+
+def _narrow(work: Mapping[str, float]) -> dict[str, float]:
+    return {**work, **{f"narrow_{unit}": work[unit] for unit in HALVED_UNITS if unit in work}}
 
 
 def _vector_work(unit: str, count: float, wide: bool, lanes: int, name: str) -> dict[str, float]:
@@ -150,4 +174,5 @@ def with_access(cost: Cost, access: Access | None) -> Mapping[str, float]:
         return cost.work
     wide = access.bytes == 64
     loads, stores = access.loads * (1.5 if wide else 1), access.stores * (2 if wide else 1)
-    return {**cost.work, "load": loads, "store": stores}
+    moves = {"load": loads, "store": stores}
+    return {**cost.work, **(_narrow(moves) if access.bytes < 32 else moves)}
