@@ -27,7 +27,7 @@ _COLUMNS = {
     "required_bytes_delta": int,
     "predicted_s": float,
     "time_ratio": float,
-    "method": str,
+    "time_method": str,
 }
 _Sized = tuple[TensorType | None, int | None]
 

@@ -42,7 +42,9 @@ def given(analysis, rooflines):
     """Records that the one command took this many times its roofline."""
     [row], invocation = analysis.estimate(codegen=False).itertuples(), analysis._invocation
     timing = Timing(row.command_id, rooflines * row.roof_s, 0)
-    invocation.model.measurements.add(Measurement(invocation.binding, (timing,)))
+    invocation.model.measurements.add(
+        Measurement(invocation.binding, (timing,), cores=analysis.device["NUM_CORES"])
+    )
     return row
 
 
