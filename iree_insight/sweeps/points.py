@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -216,21 +217,29 @@ class SweepResult:
     @property
     @derived
     def pareto(self) -> frozenset[int]:
-        """The points that no other with the same shapes beats in both time and memory."""
-        ranked = sorted(
-            (point.outcome.baseline, seconds, size, index)
-            for index, point in enumerate(self.points)
-            if (seconds := self.seconds(point)) is not None
-            and (size := required_bytes(point)) is not None
-            and not point.outcome.outputs_differ
+        """The points that no other with the same shapes beats in both time and memory.
+
+        A measured time is shorter only by the noise rule.
+        """
+        groups = defaultdict(list)
+        for index, point in enumerate(self.points):
+            seconds, size = self.seconds(point), required_bytes(point)
+            if seconds is not None and size is not None and not point.outcome.outputs_differ:
+                groups[point.outcome.baseline].append((size, seconds, index))
+
+        def is_faster(one: tuple[int, float, int], other: tuple[int, float, int]) -> bool:
+            return one[1] < other[1] and (not self.measured or self.beats(one[2], other[2]))
+
+        return frozenset(
+            one[2]
+            for group in groups.values()
+            for one in group
+            if not any(
+                not is_faster(one, other) if other[0] < one[0] else is_faster(other, one)
+                for other in group
+                if other[0] <= one[0]
+            )
         )
-        last: dict[int | None, tuple[float, float]] = {}
-        found = set()
-        for group, time, memory, index in ranked:
-            if (memory, time) <= last.get(group, (math.inf, 0)):
-                last[group] = memory, time
-                found.add(index)
-        return frozenset(found)
 
     @property
     @derived
