@@ -3,10 +3,16 @@
 from iree_insight.errors import InsightError
 from iree_insight.toolchain.jobs import announce
 from iree_insight.worker.compiler import Compiler
-from iree_insight.worker.rewrites import channels_last, hoist_layouts, narrow_integers
+from iree_insight.worker.rewrites import (
+    channels_last,
+    hoist_layouts,
+    narrow_integers,
+    wide_arithmetic,
+)
 
 REWRITES = {
-    one.name: one for one in (channels_last.REWRITE, narrow_integers.REWRITE, hoist_layouts.REWRITE)
+    one.REWRITE.name: one.REWRITE
+    for one in (channels_last, narrow_integers, hoist_layouts, wide_arithmetic)
 }
 
 
@@ -15,7 +21,9 @@ def rewrite(compiler: Compiler) -> None:
     announce("rewriting the model")
     for name in compiler.request.rewrites:
         if name not in REWRITES:
-            raise InsightError(f"This release has no rewrite named {name[:80]!r}.")
+            raise InsightError(
+                f"This release has no rewrite named {name[:80]!r}. It has {', '.join(REWRITES)}."
+            )
         compiler.matches[name] = REWRITES[name].run(compiler.current())
     with compiler.context:
         hoist_layouts.keep_broadcasts_in_the_call(compiler.module)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
+from iree_insight.worker.builder import emit, is_static, tensor_text, transpose
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.work import indexing_maps
-from iree_insight.worker.rewrites.builder import emit, is_static, tensor_text, transpose
 from iree_insight.worker.rewrites.rewrite import Rewrite
 
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)

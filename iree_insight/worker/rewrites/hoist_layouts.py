@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
+from iree_insight.worker.builder import emit
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.work import indexing_maps
-from iree_insight.worker.rewrites.builder import emit
 from iree_insight.worker.rewrites.rewrite import Rewrite
 
 HOISTING = "canonicalize,cse,iree-util-hoist-into-globals"

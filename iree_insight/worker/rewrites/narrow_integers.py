@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
+from iree_insight.worker.builder import emit
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.ranges import Ranges, fits, integer_bits
-from iree_insight.worker.rewrites.builder import emit
 from iree_insight.worker.rewrites.rewrite import Rewrite
 
 _MATMULS = ("linalg.matmul", "linalg.batch_matmul")

@@ -13,10 +13,13 @@ def is_static(value: ir.Value) -> bool:
     return isinstance(value.type, ir.RankedTensorType) and bool(value.type.has_static_shape)
 
 
-def emit(before: ir.Operation, body: str, *operands: ir.Value) -> ir.Value:
-    """Insert the ops of `body`, whose operands are `%in0`, `%in1`, …; give the last result."""
+def emit(before: ir.Operation, body: str, *operands: ir.Value, declarations: str = "") -> ir.Value:
+    """Insert the ops of `body`, whose operands are `%in0`, `%in1`, …; give the last result.
+
+    `declarations` are those of the functions that it calls.
+    """
     arguments = ", ".join(f"%in{n}: {value.type}" for n, value in enumerate(operands))
-    module = ir.Module.parse(f"func.func @f({arguments}) {{\n{body}\nreturn\n}}")
+    module = ir.Module.parse(f"func.func @f({arguments}) {{\n{body}\nreturn\n}}{declarations}")
     block = module.body.operations[0].regions[0].blocks[0]
     for argument, value in zip(block.arguments, operands, strict=True):
         argument.replace_all_uses_with(value)
