@@ -61,3 +61,23 @@ def decode(data: bytes | memoryview, tensor: TensorType, *, splat: bool) -> Arra
     spare = 8 * target.itemsize - bits
     extended: Array = padded.view(target).ravel() << spare >> spare
     return extended
+
+
+def stored_bytes(values: Array, dtype: str) -> Array:
+    """The bytes as IREE holds them: 2- and 4-bit elements are packed, the first one lowest."""
+    raw = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+    bits = element_bits(dtype) or 0
+    if bits not in (2, 4):
+        return raw
+    each = np.unpackbits(raw[:, None], axis=1, count=bits, bitorder="little")
+    return np.packbits(each, bitorder="little")
+
+
+def mlir_dtype(dtype: "np.dtype[Any]") -> str:
+    """The element type that `numpy_dtype` gives this one for."""
+    if irregular := [
+        name for name, own in _IRREGULAR.items() if own == dtype.name and name != "index"
+    ]:
+        return irregular[0]
+    name = re.sub(r"^(u?i|f)[a-z]*", r"\1", dtype.name)
+    return re.sub(r"_(.*)", lambda form: form[1].upper(), name)

@@ -183,7 +183,8 @@ class TensorOp(_Record, frozen=True):
     `flops` or a loop is None where no rule gives it. `special` is the part of `flops` that is
     transcendental or an integer division. Each of `operands` lists the loops that index one
     operand, outermost first, with the outputs last. An `encoded` op works on a data-tiled layout,
-    and a `strided` one skips elements along an input's innermost dimension.
+    and a `strided` one skips elements along an input's innermost dimension. `sums` says what a
+    reduction adds up, if it adds floats.
     """
 
     op: str
@@ -197,6 +198,7 @@ class TensorOp(_Record, frozen=True):
     result_dtype: str = ""
     encoded: bool = False
     strided: bool = False
+    sums: Literal["", "values", "squares"] = ""
 
 
 class Access(_Record, frozen=True):
@@ -243,7 +245,10 @@ class Kernel(_Record, frozen=True):
 
 
 class Weight(_Record, frozen=True):
-    """A tensor of the source model. `digest` identifies its content, where that can be read."""
+    """A tensor of the source model. `digest` identifies its content, where that can be read.
+
+    One that `needs_64_bits` has a value that its type's 32-bit form would change.
+    """
 
     name: str
     type: TensorType
@@ -253,6 +258,7 @@ class Weight(_Record, frozen=True):
     parameter: bool = False
     used: bool = True
     inlined: bool = False
+    needs_64_bits: bool = False
 
 
 class Input(_Record, frozen=True):

@@ -2,7 +2,7 @@
 
 import functools
 import platform
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 
 from iree_insight._version import __version__
@@ -14,6 +14,11 @@ def installed(distribution: str) -> str | None:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
         return None
+
+
+def is_importable(package: str) -> bool:
+    """Several distributions may give one package, as for a GPU."""
+    return util.find_spec(package) is not None
 
 
 def of_compile(*distributions: str) -> dict[str, str]:

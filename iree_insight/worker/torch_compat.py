@@ -98,6 +98,11 @@ def is_functional(op: OpOverload) -> bool:
     return not op._schema.is_mutable and not any(one.alias_info for one in op._schema.returns)
 
 
+def version_of(tensor: torch.Tensor) -> int:
+    """It grows each time that the tensor is written in place."""
+    return int(tensor._version)
+
+
 def set_context_cache(importer: Any, cache: Any) -> None:
     """The cache is where the importer gets a node's location."""
     importer._cc = cache

@@ -42,7 +42,7 @@ def import_onnx(request: Request, context: ir.Context) -> tuple[ir.Module, OnnxF
 
 def read_onnx(request: Request, context: ir.Context) -> tuple[onnx.ModelProto, Tensors]:
     """The pinned model with no local functions, and the tensors that were taken out of it."""
-    model = _load(request)
+    model = load_model(request)
     if model.functions:
         model = inline_functions(model, request.name)
     tensors = Tensors(context, request, model)
@@ -86,7 +86,7 @@ def _failing_node(error: Exception) -> onnx.NodeProto | None:
     return next((node for node in reversed(nodes) if isinstance(node, onnx.NodeProto)), None)
 
 
-def _load(request: Request) -> onnx.ModelProto:
+def load_model(request: Request) -> onnx.ModelProto:
     data = Path(request.path).read_bytes() if request.path else request.content or b""
     try:
         model = onnx.load_model_from_string(data)

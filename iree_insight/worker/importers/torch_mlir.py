@@ -13,7 +13,7 @@ from torch.export.graph_signature import InputKind
 from torch.fx import Node
 
 from iree_insight.errors import InsightError
-from iree_insight.program.schema import TOP_LAYER
+from iree_insight.program.schema import TOP_LAYER, Origin
 from iree_insight.worker.importers.torch_file import StoredTensor, TorchFile
 from iree_insight.worker.importers.torch_loading import read_tensor
 from iree_insight.worker.locations import Places, in_layer, layer_of_module
@@ -30,6 +30,21 @@ def at_module(node: Node, call_stack: ir.Location) -> ir.Location:
     # A second call of a module is numbered, and a loop over a slice of a list leaves its trace.
     path = re.sub(r"@\d+|\.slice\(.*?\)(\._modules)?", "", path)
     return in_layer(layer_of_module(path) or TOP_LAYER, call_stack)
+
+
+def origins_of_nodes(program: ExportedProgram) -> dict[str, tuple[Origin, ...]]:
+    """By each node's name: the places that the commands which hold it will name."""
+    with ir.Context() as context, ir.Location.unknown():
+        locations, places = _Locations(context, at_module), Places()
+        located = {node.name: locations.get_node_location(node) for node in program.graph.nodes}
+        return {
+            name: tuple(
+                Origin(file=place.file, line=place.line, layer=place.layer or None)
+                for place in (places.of(location) if location else ())
+                if place.line
+            )
+            for name, location in located.items()
+        }
 
 
 def to_bytecode(

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
@@ -131,12 +131,17 @@ def _reader(request: Request | None) -> Callable[[WantedParameter], Array]:
     def read(wanted: WantedParameter) -> Array:
         if own and not wanted.archives:
             return decode(own(wanted.key), wanted.type, splat=False)
-        found = (_data(archive.path, wanted.key) for archive in wanted.archives)
-        if (data := next((one for one in found if one is not None), None)) is None:
+        paths = [archive.path for archive in wanted.archives]
+        if (data := parameter_bytes(paths, wanted.key)) is None:
             raise InsightError(f"{wanted.key} is not in {wanted.archives[0].path}.")
         return decode(data, wanted.type, splat=False)
 
     return read
+
+
+def parameter_bytes(paths: Iterable[str], key: str) -> bytes | memoryview | None:
+    """From the first of these archives that has the key."""
+    return next((data for path in paths if (data := _data(path, key)) is not None), None)
 
 
 def _data(path: str, key: str) -> bytes | memoryview | None:
@@ -166,8 +171,11 @@ def _entries(path: str) -> dict[str, ParameterIndexEntry]:
 
 @functools.cache  # An entry is valid for as long as its index lives.
 def _opened(path: str) -> ParameterIndex:
+    return load_archive(ParameterIndex(), path)
+
+
+def load_archive(index: ParameterIndex, path: str) -> ParameterIndex:
     require_file(path)
-    index = ParameterIndex()
     try:
         index.load(path, format=Path(path).suffix.lower().lstrip("."))
     except (RuntimeError, ValueError, IndexError) as error:

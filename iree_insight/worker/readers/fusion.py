@@ -46,7 +46,7 @@ class Fusions:
 
     def of(self, command: ir.Operation) -> tuple[Origin, ...]:
         """A copy, a fill, or a dispatch that was formed before this compile has only its own."""
-        if command.name == "stream.cmd.dispatch":
+        if command.name in ("stream.cmd.dispatch", "flow.dispatch"):
             location = command.location
             tag = location.metadata if isinstance(location, ir.FusedLoc) else None
             tag = None if tag is None else tag.maybe_downcast()

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 from iree.compiler import ir
 from msgspec.structs import replace
 
@@ -22,6 +23,7 @@ _GLOBALS = ("util.global", "ml_program.global")
 _CONSTANT = re.compile(r"const|literal|torch\.operator")
 _REACH = 3  # How many reshapes, casts and transposes may fold into a weight.
 _FAR = 99
+_WIDE_TYPES = {"f64": (np.float64, np.float32), "i64": (np.int64, np.int32)}
 
 
 def host_ops(module: ir.Operation) -> Iterator[ir.Operation]:
@@ -54,6 +56,26 @@ def content(compiler: Compiler, value: ir.Attribute, tensor: TensorType) -> tupl
     if data[width:] == data[:-width]:
         return mlir.content_digest(data[:width], tensor.elements), True
     return mlir.content_digest(data), False
+
+
+def _needs_64_bits(compiler: Compiler, value: ir.Attribute, dtype: str) -> bool:
+    """Whether 32 bits would move a value by a half or more, or lose it altogether."""
+    if dtype not in _WIDE_TYPES:
+        return False
+    data = compiler.onnx.contents.get(value) if compiler.onnx else None
+    if data is None and isinstance(value, ir.DenseElementsAttr):
+        data = mlir.raw_data(value)
+    elif data is None and isinstance(value, ir.DenseResourceElementsAttr):
+        data = memoryview(mlir.resource_data(value) or b"")
+    wide, narrow = _WIDE_TYPES[dtype]
+    values = np.frombuffer(data or b"", wide)
+    # The ends of a type's range stand for "no limit", and mean the same in fewer bits.
+    values = values[np.abs(values.astype(float)) < (2.0**62 if wide is np.int64 else 1e308)]
+    with np.errstate(all="ignore"):
+        narrowed = values.astype(narrow).astype(wide)
+        is_moved = np.abs(narrowed - values) >= 0.5
+    is_exact_enough = np.isfinite(narrowed) & (np.abs(values) > 1e19)
+    return bool((is_moved & ~is_exact_enough | (narrowed == 0) & (values != 0)).any())
 
 
 class Weights:
@@ -107,7 +129,9 @@ class Weights:
         places = direct if onnx is not None or not own else own
         origin = self._origins.at(places or own, layer_of_weight(name))
         index = len(self.table)
-        self.table.append(Weight(name, tensor, origin, digest, splat, bool(parameter), bool(reach)))
+        weight = Weight(name, tensor, origin, digest, splat, bool(parameter), bool(reach))
+        is_wide = _needs_64_bits(self._compiler, value, tensor.dtype)
+        self.table.append(replace(weight, needs_64_bits=is_wide))
         self._reach.append(reach | dict.fromkeys(own, 0))
         for place in self._reach[-1]:
             self._near[place].append(index)

@@ -5,6 +5,7 @@ Casts, selects and index arithmetic count 0. To teach a new op, add a row to `RU
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
 
 from iree.compiler import ir
 
@@ -136,8 +137,34 @@ def _structured(op: ir.Operation, extents: Extents) -> list[TensorOp]:
             "mmt4d" in op.name or any(map(_is_encoded, op.operands)),
             any(_strides(list(map.results)[-1]) for map in maps[:-outputs] if len(map.results))
             or any(map(_is_strided_view, list(op.operands)[:-outputs])),
+            _sums(op) if len(kept) < len(ranges) else "",
         )
     ]
+
+
+def _sums(op: ir.Operation) -> Literal["", "values", "squares"]:
+    """What is added to the result at each step. An op before this one may do the squaring."""
+    arguments = [*op.regions[0].blocks[0].arguments]
+    totals = arguments[len(arguments) - len(op.results) :]
+    added = [
+        term
+        for inner in mlir.children(op)
+        if inner.name == "arith.addf" and any(value in totals for value in inner.operands)
+        for term in inner.operands
+        if term not in totals
+    ]
+    for term in added:
+        source = mlir.producer(op.operands[arguments.index(term)]) if term in arguments else None
+        if source is not None and source.name == "linalg.generic":
+            term = [*mlir.children(source)][-1].operands[0]
+        if (made := mlir.producer(term)) is not None and _is_a_square(made):
+            return "squares"
+    return "values" if added else ""
+
+
+def _is_a_square(op: ir.Operation) -> bool:
+    is_product = op.name == "arith.mulf" and op.operands[0] == op.operands[1]
+    return is_product or op.name in ("math.powf", "math.fpowi")
 
 
 def _is_encoded(value: ir.Value) -> bool:
