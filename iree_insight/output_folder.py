@@ -40,6 +40,7 @@ BUNDLE = FolderKind("a bundle", "run.flags", ("module.vmfb",))
 TUNED = FolderKind("a tuned model", "model.mlirbc", ("model.vmfb",))
 PROBES = FolderKind("calibration probes", "run.sh")
 REPRODUCERS = FolderKind("reproducers", "[1-9]*-*")
+DIVERGENCE = FolderKind("a diverging dispatch", "HOLDS-YOUR-DATA.txt", ("dispatch.vmfb",))
 
 
 @contextlib.contextmanager
@@ -110,7 +111,7 @@ def _replaceable(target: Path, kind: FolderKind, names: Iterable[str]) -> list[s
     present = {entry.name for entry in target.glob("*")} & listed - {_MANIFEST}
     is_same_kind = bool(fnmatch.filter(listed, kind.mark))
     if present and not is_same_kind:
-        kinds = (BUNDLE, TUNED, PROBES, REPRODUCERS)
+        kinds = (BUNDLE, TUNED, PROBES, REPRODUCERS, DIVERGENCE)
         held = next((k.noun for k in kinds if fnmatch.filter(listed, k.mark)), "another output")
         raise InsightError(
             f"{target} holds {held}, which writing {kind.noun} would replace. Choose another "

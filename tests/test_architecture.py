@@ -17,7 +17,7 @@ LAYERS = (
     ["tuning"],
     ["findings"],
     ["comparisons", "sweeps"],
-    ["cost"],
+    ["cost", "verify"],
     ["experiment"],
     ["model"],
     ["frames"],

@@ -14,6 +14,7 @@ from iree_insight.analysis.history import HistoryMethods
 from iree_insight.analysis.kernels import KernelMethods
 from iree_insight.analysis.result import Result
 from iree_insight.analysis.timing import TimingMethods
+from iree_insight.analysis.verifying import VerifyMethods
 from iree_insight.analysis.weights import WeightMethods
 from iree_insight.device.choose import DeviceLike
 from iree_insight.errors import InsightError
@@ -61,6 +62,7 @@ def analyze(
     flags: str | Iterable[str] = (),
     compiler: PathLike | None = None,
     parameters: Parameters | None = None,
+    rewrites: str | Iterable[str] = (),
 ) -> "Analysis":
     """Compile a model with IREE as far as its `stream` phase, and analyse the result.
 
@@ -82,6 +84,8 @@ def analyze(
         parameters: The weights of external parameters: a `.irpa`, `.safetensors` or `.gguf` file,
             a `*.safetensors.index.json`, any iterable of them, or a dict of these by scope.
             Values, statistics, measurements and bundles then use them.
+        rewrites: Rewrites to make before the compile, by the names that findings give, such as
+            `"wide-arithmetic"`.
 
     Returns:
         The analysis of the first public function, with its dynamic dimensions unbound.
@@ -95,7 +99,7 @@ def analyze(
         a.constants
     """
     recipe = Recipe(make_request(source, pin), split_flags(flags)).with_compiler(compiler)
-    return compiled(recipe.with_device(device).with_parameters(parameters))
+    return compiled(recipe.with_device(device).with_parameters(parameters).with_rewrites(rewrites))
 
 
 def compiled(recipe: Recipe) -> "Analysis":
@@ -115,7 +119,15 @@ def compiled(recipe: Recipe) -> "Analysis":
         return Analysis(Invocation.of(model))
 
 
-class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, TimingMethods, Result):
+class Analysis(
+    KernelMethods,
+    HistoryMethods,
+    BundleMethods,
+    WeightMethods,
+    TimingMethods,
+    VerifyMethods,
+    Result,
+):
     """One compile of a model, bound to an entry point and shapes. Made by `analyze` or `load`.
 
     As the value of a notebook cell it shows its dashboard. Each frame is a copy, yours to change.
@@ -370,6 +382,7 @@ class Analysis(KernelMethods, HistoryMethods, BundleMethods, WeightMethods, Timi
             device=recipe.device if compiled_for_it else None,
             flags=merged(of_device, recipe.flags) or None,
             compiler=script.compiler_of(recipe.source),
+            rewrites=recipe.source.rewrites or None,
             parameters=as_given(recipe.archives),
         )
         bind = script.call(

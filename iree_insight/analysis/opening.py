@@ -31,6 +31,7 @@ class Options:
     vector_width: int | None = None
     parameters: Parameters | None = None
     compiler: str | None = None
+    rewrites: tuple[str, ...] = ()
 
     def lowering(self) -> dict[str, Any]:
         """The options that apply to matrix code, as keywords."""
@@ -42,11 +43,14 @@ class Options:
         recipe = Recipe(make_request(source, self.pin), expanded(self.flags)).with_parameters(
             self.parameters
         )
+        recipe = recipe.with_rewrites(self.rewrites)
         return recipe.with_device(self.device, self.device_id).with_compiler(self.compiler)
 
 
 def open_input(path: Path, options: Options) -> Result:
     """A saved result, or the analysis of a source."""
+    if options.rewrites and (path.suffix.lower() == ".insight" or is_matrix_source(path)):
+        raise InsightError(f"--rewrite applies to the source of a model, and {path} is not one.")
     if path.suffix.lower() == ".insight":
         return _bind(_load(path, options), path, options)
     if is_matrix_source(path):
@@ -55,12 +59,17 @@ def open_input(path: Path, options: Options) -> Result:
     return _bind(compiled(options.recipe(path)), path, options)
 
 
-def open_model(path: Path, options: Options) -> Analysis:
+def open_model(path: Path, options: Options, inputs: Path | None = None) -> Analysis:
+    """The shapes of the `inputs` bind it."""
     result = open_input(path, options)
     if not isinstance(result, Analysis):
         advice = " Use `iree-insight matrix`." if isinstance(result, MatrixAnalysis) else ""
         raise InsightError(f"{path} is neither a model nor the saved analysis of one.{advice}")
-    return result
+    if inputs is None:
+        return result
+    from iree_insight.experiment.workload import Workload
+
+    return Analysis(Workload.of(result._invocation, inputs).invocation)
 
 
 def _load(path: Path, options: Options) -> Result:

@@ -28,6 +28,13 @@ PARAMETERS = click.option(
     help="The weights of external parameters: a .irpa, .safetensors or .gguf file, or the "
     "index of shards.",
 )
+REWRITE = click.option(
+    "--rewrite",
+    "rewrites",
+    multiple=True,
+    metavar="NAME",
+    help="Rewrite the model before the compile, as with wide-arithmetic.",
+)
 TARGET = click.option(
     "--target", metavar="TRIPLE[:CPU]", help="The target of matrix code; the host CPU by default."
 )

@@ -53,6 +53,7 @@ def sweep(
     executor: Executor | None = None,
     cores: int | None = None,
     on: str | None = None,
+    rewrites: str | Iterable[str] = (),
 ) -> "Sweep":
     """Analyse a model at every point of a grid of flags, device properties and shapes.
 
@@ -78,6 +79,7 @@ def sweep(
             local processes.
         cores: As for `Analysis.measure`.
         on: As for `Analysis.measure`. With no device and no target flag, its CPU is the target.
+        rewrites: As for `analyze`.
 
     Returns:
         The sweep. A point that fails is a row with its `error`.
@@ -88,7 +90,7 @@ def sweep(
     """
     check_executor_and_dims(executor, dims)
     recipe = Recipe(make_request(source, pin), split_flags(flags)).with_compiler(compiler)
-    recipe = recipe.with_device(device).with_parameters(parameters)
+    recipe = recipe.with_device(device).with_parameters(parameters).with_rewrites(rewrites)
     measure = measure or (cores, on) != (None, None)
     with progress.shown(recipe.source.name), open_runner(on, cores) as runner:
         base = PointSpec(for_machine(recipe, runner.machine), dims or {})
@@ -112,6 +114,7 @@ def sweep(
         compiler=script.compiler_of(recipe.source),
         cores=cores,
         on=on,
+        rewrites=recipe.source.rewrites or None,
     )
     return swept
 

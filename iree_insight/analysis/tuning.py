@@ -58,6 +58,7 @@ def tune(
     compiler: PathLike | None = None,
     cores: int | None = None,
     on: str | None = None,
+    rewrites: str | Iterable[str] = (),
 ) -> "Tuning":
     """Search for the flags, layouts and tile sizes that make a model fastest on a machine.
 
@@ -78,6 +79,7 @@ def tune(
         compiler: As for `analyze`.
         cores: As for `Analysis.measure`.
         on: As for `Analysis.measure`. With no device and no target flag, its CPU is the target.
+        rewrites: As for `analyze`. They are part of the baseline too.
 
     Returns:
         The tuning. For a target that this machine cannot run, its times are NA.
@@ -101,7 +103,7 @@ def tune(
         .with_compiler(compiler)
         .with_device(device)
     )
-    recipe = recipe.with_parameters(parameters)
+    recipe = recipe.with_parameters(parameters).with_rewrites(rewrites)
     budget = Budget(budget_s)
     with (
         progress.shown(recipe.source.name),
@@ -121,6 +123,7 @@ def tune(
         function=function,
         device=device,
         flags=recipe.flags or None,
+        rewrites=recipe.source.rewrites or None,
         budget_s=budget_s,
         max_bytes=max_bytes,
         inputs=inputs,

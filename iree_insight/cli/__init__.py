@@ -18,6 +18,8 @@ _COMMANDS = (
     "demo",
     "stats",
     "triage",
+    "verify",
+    "benchmark",
     "ir",
     "bundle",
     "matrix",

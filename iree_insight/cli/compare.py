@@ -8,13 +8,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from iree_insight.analysis.options import TARGET, VECTOR_WIDTH
-from iree_insight.cli.options import FILE, check_outputs, input_options, note_files
+from iree_insight.cli.options import (
+    FILE,
+    RunOptions,
+    check_outputs,
+    input_options,
+    note_files,
+    run_options,
+)
 
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
     from iree_insight.analysis.result import Result
     from iree_insight.comparisons.difference import Difference
-    from iree_insight.comparisons.gate import Verdict
+    from iree_insight.comparisons.gate import Limit, Verdict
     from iree_insight.comparisons.words import Line
 
 _SUFFIXES = (".html", ".md", ".insight")
@@ -30,7 +37,7 @@ _LINES_SHOWN = 12
     multiple=True,
     metavar="KEY=LIMIT",
     help="Exit 1 if a figure passes its limit or is unknown: dispatches=+0, peak_bytes=+5% or "
-    "constant_bytes=90MiB.",
+    "constant_bytes=90MiB. call_s=+10% and output_error=0.001 run both sides.",
 )
 @click.option("--format", type=click.Choice(["table", "markdown", "csv", "json"]), default="table")
 @click.option(
@@ -49,6 +56,7 @@ _LINES_SHOWN = 12
 @click.option("--new-device", metavar="FILE_OR_PRESET", help="Another device for NEW.")
 @TARGET
 @VECTOR_WIDTH
+@run_options
 @input_options
 def command(
     base: Path,
@@ -61,6 +69,7 @@ def command(
     base_compiler: str | None,
     new_compiler: str | None,
     new_device: str | None,
+    running: RunOptions,
     options: "Options",
     **lowering: Any,
 ) -> None:
@@ -71,7 +80,7 @@ def command(
     from iree_insight.analysis.comparison import Comparison
     from iree_insight.analysis.model import Analysis
     from iree_insight.cli.output import print_data, print_frame
-    from iree_insight.comparisons.gate import judge, parse_limit
+    from iree_insight.comparisons.gate import RUN_KEYS, judge, parse_limit
     from iree_insight.comparisons.markdown import markdown
     from iree_insight.files import write_atomically
     from iree_insight.frames.metrics import CODE
@@ -94,7 +103,9 @@ def command(
                 side.codegen()
     comparison = Comparison(*sides)
     difference = comparison._difference
-    verdicts = [judge(difference, limit) for limit in parsed]
+    verdicts = [judge(difference, limit) for limit in parsed if limit.key not in RUN_KEYS]
+    if by_running := [limit for limit in parsed if limit.key in RUN_KEYS]:
+        verdicts += _judged_by_running(sides, by_running, running)
     for output in outputs:
         if output.suffix.lower() == ".md":
             write_atomically(output, markdown(difference, verdicts).encode(errors="replace"))
@@ -111,6 +122,20 @@ def command(
         click.get_current_context().exit(1)
 
 
+def _judged_by_running(
+    sides: Sequence["Result"], limits: Sequence["Limit"], running: RunOptions
+) -> list["Verdict"]:
+    from iree_insight.analysis import progress
+    from iree_insight.analysis.model import Analysis
+    from iree_insight.comparisons.run_gate import judge_by_running
+
+    calls = [side._invocation for side in sides if isinstance(side, Analysis)]
+    if len(calls) < len(sides):
+        raise click.UsageError(f"{limits[0].key} applies to models, which can be run.")
+    with progress.shown("Running both sides"):
+        return judge_by_running(calls[0], calls[1], limits, **running)
+
+
 def _open(
     path: Path, other: Path, options: "Options", own: Sequence[str], compiler: str | None
 ) -> "Result":
@@ -121,7 +146,8 @@ def _open(
     shared = () if is_saved and not other_is_saved else options.flags
     flags = merged(shared, [flag for text in own for flag in split_flags(text)])
     compiler = compiler or (None if is_saved and not other_is_saved else options.compiler)
-    return open_input(path, replace(options, flags=flags, compiler=compiler))
+    rewrites = () if is_saved else options.rewrites
+    return open_input(path, replace(options, flags=flags, compiler=compiler, rewrites=rewrites))
 
 
 def _print_overview(difference: "Difference") -> None:

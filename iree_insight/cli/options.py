@@ -1,9 +1,10 @@
 """The options that say how an input is compiled and bound, shared by the commands."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import click
 
@@ -14,6 +15,7 @@ from iree_insight.analysis.options import (
     FLAGS,
     FUNCTION,
     PARAMETERS,
+    REWRITE,
     parse_size,
 )
 from iree_insight.errors import InsightError
@@ -21,6 +23,9 @@ from iree_insight.files import as_path, real_path
 from iree_insight.input_guard import note_input, require_not_input
 from iree_insight.toolchain.flag_paths import named_files
 from iree_insight.toolchain.flags import expanded
+
+if TYPE_CHECKING:
+    from iree_insight.analysis.opening import Options
 
 FILE = click.Path(path_type=Path, readable=False)
 
@@ -32,12 +37,15 @@ FORMAT = click.option("--format", type=click.Choice(["table", "csv", "json"]), d
 _PIN = click.option(
     "--pin", multiple=True, metavar="NAME=N", help="Fix a dimension before the compile."
 )
-_RUN_OPTIONS = (
-    click.option("--inputs", type=FILE, metavar="FILE.npz", help="By default they are made up."),
-    click.option("--cores", type=int, metavar="N", help="The CPU cores to run on; all by default."),
-    click.option("--on", metavar="URL", help="Run on another machine: ssh://[user@]host[:port]."),
+INPUTS = click.option(
+    "--inputs", type=FILE, metavar="FILE.npz", help="By default they are made up."
 )
-_DECORATORS = (_PIN, AT, FUNCTION, DEVICE, DEVICE_ID, COMPILER, PARAMETERS, FLAGS)
+ON = click.option("--on", metavar="URL", help="Run on another machine: ssh://[user@]host[:port].")
+_CORES = click.option(
+    "--cores", type=int, metavar="N", help="The CPU cores to run on; all by default."
+)
+_RUN_OPTIONS = (INPUTS, _CORES, ON)
+_DECORATORS = (_PIN, AT, FUNCTION, DEVICE, DEVICE_ID, COMPILER, PARAMETERS, REWRITE, FLAGS)
 
 
 def input_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -52,7 +60,7 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         from iree_insight.analysis.opening import Options
 
-        names = ("function", "device", "device_id", "compiler", "parameters")
+        names = ("function", "device", "device_id", "compiler", "parameters", "rewrites")
         as_given = {name: rest.pop(name) for name in names}
         options = Options(pin=_sizes(pin), dims=_sizes(at), flags=compiler_flags(flags), **as_given)
         weights = (file for files in (as_given["parameters"] or {}).values() for file in files)
@@ -81,6 +89,30 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     for decorator in reversed(_RUN_OPTIONS):
         decorator(with_options)
     return with_options
+
+
+def reference_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that make the reference another compile."""
+    text = "Compare with another compile, which has these flags in place of INPUT's."
+    click.option("--reference-compiler", metavar="PROGRAM", help="Likewise, this iree-compile.")(
+        command
+    )
+    return click.option("--reference-flags", multiple=True, metavar="FLAGS", help=text)(command)
+
+
+def open_reference(
+    source: Path, file: Path | None, flags: Sequence[str], compiler: str | None, options: "Options"
+) -> object:
+    """An ONNX or PyTorch model runs in its framework, unless it is given flags or a compiler."""
+    from iree_insight.analysis.opening import open_model
+    from iree_insight.toolchain.flags import split_flags
+
+    is_for_a_framework = file is None or file.suffix.lower() in (".onnx", ".pt2", ".npz")
+    if is_for_a_framework and not (flags or compiler):
+        return file
+    own = tuple(flag for text in flags for flag in split_flags(text))
+    note_files(compiler)
+    return open_model(file or source, replace(options, flags=own, compiler=compiler, rewrites=()))
 
 
 def compiler_flags(words: tuple[str, ...]) -> tuple[str, ...]:

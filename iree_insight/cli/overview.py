@@ -3,6 +3,8 @@
 import shlex
 
 from iree_insight.cli.output import console, plain, print_frame, table
+from iree_insight.cost.devices import device_for
+from iree_insight.cost.estimate import best_estimate, rough_dispatches, total_s
 from iree_insight.findings import ranked
 from iree_insight.frames import stock
 from iree_insight.frames.codegen import NOT_TRIED, codegen_frame
@@ -14,6 +16,7 @@ from iree_insight.interpret.process_memory import ASSUMPTIONS, highest
 from iree_insight.model.codegen import known_kernel_codes
 from iree_insight.model.invocation import Invocation
 from iree_insight.units import format_seconds
+from iree_insight.verify.results import benchmark_of, verification_of
 
 _SLOWEST_SHOWN = 10
 
@@ -52,11 +55,27 @@ def print_overview(invocation: Invocation) -> None:
         )
         out.print(plain(f"Bind the dynamic dimensions with {unbound}"))
 
+    _print_time(invocation)
+    if verified := verification_of(invocation):
+        said = [verified.headline, *verified.sentences(invocation.program)]
+        out.print(plain(f"\n{' '.join(said)}"))
     _print_generated_code(invocation)
-
     _print_measurement(invocation)
-
     _print_findings(invocation)
+
+
+def _print_time(invocation: Invocation) -> None:
+    """That of a benchmark, or else the estimate, unless the commands were measured."""
+    if timed := benchmark_of(invocation):
+        console().print(plain(f"\n{timed.headline}"), style="bold", soft_wrap=True)
+    elif invocation.program.kernels and invocation.measurement is None:
+        estimate = best_estimate(invocation, device_for(invocation))
+        if predicted_s := total_s(estimate):
+            seconds = format_seconds(predicted_s)
+            text = f"takes about {seconds}, by the estimate from its generated code"
+            if rough_dispatches(estimate):
+                text = f"takes very roughly {seconds}, by its ops' shapes alone"
+            console().print(f"\nA call {text}. `iree-insight benchmark` times it.")
 
 
 def _print_measurement(invocation: Invocation) -> None:
@@ -90,8 +109,10 @@ def _print_findings(invocation: Invocation) -> None:
         for _, trial, verdict, _ in row.advice.tried:
             line = f"   {verdict.name}: {trial.candidate.label}. {verdict.effects}"
             out.print(plain(line), soft_wrap=True)
-        for flags in filter(None, (one.candidate.flags for one in row.advice.untried)):
-            out.print(plain(f"   Candidate: {shlex.join(flags)}"), soft_wrap=True)
+        for _, candidate in row.advice.untried:
+            words = [*(f"--rewrite={name}" for name in candidate.rewrites), *candidate.flags]
+            if words:
+                out.print(plain(f"   Candidate: {shlex.join(words)}"), soft_wrap=True)
     if any(row.advice.untried for row in rows):
         out.print("Add --trials to try the candidates.", style="dim")
     if invocation.program.kernels and invocation.measurement is None:

@@ -14,6 +14,7 @@ from iree_insight.cli.options import (
     input_options,
     run_options,
 )
+from iree_insight.errors import InsightError
 
 if TYPE_CHECKING:
     from iree_insight.analysis.opening import Options
@@ -22,7 +23,7 @@ _FRAMES = (
     *("summary", "stock", "unknowns", "constants", "const_eval", "bridge", "variables"),
     *("commands", "executables", "allocations", "syncs", "layers", "devices", "resident"),
     *("findings", "estimate", "measure", "codegen", "edges", "history", "trials"),
-    *("value_stats", "storage_options"),
+    *("value_stats", "storage_options", "verification", "layer_times"),
 )
 
 
@@ -58,19 +59,15 @@ def command(
     """Print a model's figures, or one of its frames."""
     import pandas as pd
 
-    from iree_insight.analysis.model import Analysis
     from iree_insight.analysis.opening import open_model
     from iree_insight.cli.output import print_data, print_frame
     from iree_insight.cli.overview import print_overview
-    from iree_insight.experiment.workload import Workload
     from iree_insight.frames.stock import text
 
     if stock and (frame or format != "table"):
         raise click.UsageError("--stock prints IREE's own text: leave out --frame and --format.")
     check_outputs([source, *filter(None, [profile])], save)
-    analysis = open_model(source, options)
-    if running["inputs"]:
-        analysis = Analysis(Workload.of(analysis._invocation, running["inputs"]).invocation)
+    analysis = open_model(source, options, running["inputs"])
     tries, measures = trials or frame == "trials", profile or frame == "measure"
     if measures or (not tries and any(one is not None for one in running.values())):
         analysis.measure(profile=profile, **running)
@@ -82,6 +79,8 @@ def command(
     if codegen and frame == "estimate":
         data = analysis.estimate(codegen=True)
     data = data() if callable(data) else data
+    if data is None:
+        raise InsightError(f"{source} has no {frame}. Save one with `verify` or `benchmark`.")
     if save:
         analysis.save(save)
     if stock:

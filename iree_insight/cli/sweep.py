@@ -69,6 +69,7 @@ def command(
         measure=measure,
         parameters=options.parameters,
         compiler=options.compiler,
+        rewrites=options.rewrites,
         **running,
     )
     if format == "table":

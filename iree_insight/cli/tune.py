@@ -58,12 +58,14 @@ def command(
     """Make a model faster, and write the files from which iree-compile builds it."""
     from iree_insight.analysis.tuning import tune
     from iree_insight.cli.output import print_frame
+    from iree_insight.model.parameters import OWN_ARCHIVE
     from iree_insight.output_folder import TUNED, require_writable
     from iree_insight.toolchain.flag_file import FLAGS_FILE
     from iree_insight.tuning.folder import GUARD, SOURCE
 
     check_outputs([source], report, save)
-    require_writable(output, TUNED, [SOURCE, FLAGS_FILE, GUARD])
+    own_weights = [OWN_ARCHIVE] if source.suffix.lower() == ".pt2" else []
+    require_writable(output, TUNED, [SOURCE, FLAGS_FILE, GUARD, *own_weights])
     result = tune(
         source,
         pin=options.pin,
@@ -75,6 +77,7 @@ def command(
         max_bytes=max_bytes,
         parameters=options.parameters,
         compiler=options.compiler,
+        rewrites=options.rewrites,
         **running,
     )
     _write(result, output, save, report)

@@ -14,6 +14,8 @@ from iree_insight.errors import InsightError
 from iree_insight.frames.metrics import CODE, METRICS
 from iree_insight.units import parse_bytes, plain_number
 
+CALL_S, OUTPUT_ERROR = RUN_KEYS = "call_s", "output_error"
+"""The figures that only a run of both sides gives."""
 _FORMS = "Write a limit as dispatches=+0, peak_bytes=+5% or constant_bytes=90MiB."
 
 
@@ -23,7 +25,7 @@ class Limit:
 
     text: str
     key: str
-    amount: int = 0
+    amount: int | float = 0
     factor: Fraction | None = None
 
 
@@ -41,12 +43,18 @@ def parse_limit(text: str) -> Limit:
     key, _, value = (part.strip() for part in text.partition("="))
     if not value:
         raise InsightError(f"{text[:80]!r} is not a limit. {_FORMS}")
-    if key not in METRICS:
-        raise _no_such_figure(key, METRICS)
+    if key not in (*METRICS, *RUN_KEYS):
+        raise _no_such_figure(key, [*METRICS, *RUN_KEYS])
+    if key == OUTPUT_ERROR:
+        if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", value, re.ASCII):
+            raise InsightError(f"{text[:80]!r} is not a limit. Write one as output_error=0.001.")
+        return Limit(text, key, float(value))
     value, sign = (value[1:], int(f"{value[0]}1")) if value[0] in "+-" else (value, 0)
     value = plain_number(value)
     if sign and (match := re.fullmatch(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?%", value)):
         return Limit(text, key, factor=1 + sign * Fraction(match[1]) / 100)
+    if key == CALL_S:
+        raise InsightError(f"{text[:80]!r} is not a limit. Write one as call_s=+10%.")
     if re.fullmatch(r"[0-9]{1,30}", value):
         amount = int(value)
     elif METRICS[key].in_bytes and not value.endswith("%"):
@@ -73,7 +81,7 @@ def judge(difference: Difference, limit: Limit) -> Verdict:
             least = f" It is at least {words.exact(key, total.least)}." if total.least else ""
             reason = total.reason.rstrip(".")
             return Verdict(limit, False, f"{key} is unknown on the {side} side: {reason}.{least}")
-    most = limit.amount + math.floor((limit.factor or 0) * base.least)
+    most = int(limit.amount) + math.floor((limit.factor or 0) * base.least)
     moved = f"is {words.exact(key, new.value)}"
     if base.value not in (None, new.value):
         moved = f"went from {words.exact(key, base.value)} to {words.exact(key, new.value)}"

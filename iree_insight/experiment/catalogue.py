@@ -37,7 +37,9 @@ def _rewriting(idea: str, name: str) -> Suggestion:
 CHANNELS_LAST = _rewriting("convolutions with their channels last", "channels-last")
 NARROW_INTEGERS = _rewriting("integer matmuls in the narrowest exact type", "narrow-integers")
 HOIST_LAYOUTS = _rewriting("weights laid out ahead of time", "hoist-layouts")
+WIDE_ARITHMETIC = _rewriting("sums and elementwise arithmetic in f32", "wide-arithmetic")
 
+KEEP_F64 = _adding("keep f64", "--iree-input-demote-f64-to-f32=false")
 FUSION = _adding("fuse more aggressively", "--iree-dispatch-creation-enable-aggressive-fusion")
 RESHAPES = _adding(
     "move reshapes across reductions",
@@ -89,6 +91,11 @@ def growth_limit(size: int) -> Suggestion:
         "limit how much const-eval may grow a constant, so that each call does that work",
         f"--iree-opt-const-expr-max-size-increase-threshold={size}",
     )
+
+
+def how_to_rewrite(suggestion: Suggestion) -> str:
+    [name] = suggestion.candidate.rewrites
+    return f'compile with rewrites=["{name}"], or --rewrite {name}'
 
 
 def still_to_try(candidate: Candidate, made: Provenance) -> Candidate | None:

@@ -110,16 +110,16 @@ def why_uninformative(outputs: Sequence[Tensor]) -> str:
     for name, values in outputs:
         if is_all_nan(values):
             return f"Every value of {name} is NaN."
-    if any(_is_varied(one.values) for one in outputs):
+    if any(is_varied(one.values) for one in outputs):
         return ""
     if any(has_nan(one.values) for one in outputs):
         return "The outputs hold only NaN and one repeated value."
     return "No output has finite values that vary." if outputs else "The call has no outputs."
 
 
-def _is_varied(values: Array) -> bool:
+def is_varied(values: Array) -> bool:
     """A single number cannot vary, so it need only be finite and not zero."""
-    finite = (real := _real(values))[np.isfinite(real)]
+    finite = (real := as_real(values))[np.isfinite(real)]
     if values.size == 1:
         return bool(finite.any())
     return finite.size > 1 and bool(finite.min() != finite.max())
@@ -141,7 +141,7 @@ def fault_of(
             f"is off by {error.typical:.2g} of its values, and by {error.worst:.2g} at worst, "
             f"where {tolerance:.2g} and {_WORST_OVER_TYPICAL * tolerance:.2g} are allowed"
         )
-    steps = _steps(actual, expected)
+    steps = steps_between(actual, expected)
     if not (wrong := np.count_nonzero(steps)):
         return ""
     is_quantized = precision.quantizes and 1 < _bits(expected) <= 16
@@ -157,13 +157,13 @@ def fault_of(
 
 def _size_of(values: Array) -> float:
     """The largest of the finite values that are no mask's fill."""
-    finite = (real := _real(values))[np.isfinite(real)]
+    finite = (real := as_real(values))[np.isfinite(real)]
     return float(np.abs(finite[_parts(finite)[-1]]).max(initial=0))
 
 
 def error_of(actual: Array, expected: Array) -> Error:
     """The two must have one shape."""
-    ours, theirs = _real(actual), _real(expected)
+    ours, theirs = as_real(actual), as_real(expected)
     if not (finite := np.isfinite(theirs)).all():
         if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
             return Error(math.inf, math.inf)
@@ -180,12 +180,12 @@ def _finite_error(ours: Array, theirs: Array) -> Error:
     largest = max(np.abs(theirs).max(), np.abs(ours).max())  # So that no square overflows.
     ours, theirs = ours / largest, theirs / largest
     differences = np.abs(ours - theirs)
-    scale = _root_mean_square(theirs) or _root_mean_square(ours)
+    scale = root_mean_square(theirs) or root_mean_square(ours)
     worst = (differences / (np.abs(theirs) + scale)).max()
-    return Error(_root_mean_square(differences) / scale, float(worst))
+    return Error(root_mean_square(differences) / scale, float(worst))
 
 
-def _root_mean_square(values: Array) -> float:
+def root_mean_square(values: Array) -> float:
     return math.sqrt(np.dot(values, values) / values.size)
 
 
@@ -198,7 +198,7 @@ def _parts(values: Array) -> list[Array | slice]:
 
 
 def is_all_nan(values: Array) -> bool:
-    return is_float(values) and bool(values.size and np.isnan(_real(values)).all())
+    return is_float(values) and bool(values.size and np.isnan(as_real(values)).all())
 
 
 def has_nan(values: Array) -> bool:
@@ -210,7 +210,7 @@ def is_float(values: Array) -> bool:
     return values.dtype.kind in "fc" or "float" in values.dtype.name
 
 
-def _real(values: Array) -> Array:
+def as_real(values: Array) -> Array:
     """In one dimension, as f64. A complex number is its two parts."""
     if values.dtype.kind == "c":
         return np.ascontiguousarray(values, np.complex128).reshape(-1).view(np.float64)
@@ -222,7 +222,7 @@ def _bits(values: Array) -> int:
     return 1 if values.dtype.kind == "b" else int(ml_dtypes.iinfo(values.dtype).bits)
 
 
-def _steps(actual: Array, expected: Array) -> Array:
+def steps_between(actual: Array, expected: Array) -> Array:
     """The distance between integers. IREE's have no sign, so it is taken round their range."""
     bits = _bits(actual) if _bits(actual) == _bits(expected) else 64
     mask = np.uint64(2**bits - 1)

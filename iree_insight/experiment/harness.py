@@ -94,9 +94,13 @@ def harness(execution: Execution, command_id: int, executable: str) -> Harness:
 
 
 def compile_flags(given: Sequence[str]) -> tuple[str, ...]:
-    """Those of a model's flags that apply to one dispatch, and `FLAGS`."""
+    return (*without_whole_model_flags(given), *FLAGS)
+
+
+def without_whole_model_flags(given: Sequence[str]) -> tuple[str, ...]:
+    """Those of a model's flags that apply to one dispatch."""
     dropped = [one for one in given if _NOT_FOR_A_DISPATCH.match(flags.flag_name(one))]
-    return (*flags.merged(given, dropped)[: -len(dropped) or None], *FLAGS)
+    return flags.merged(given, dropped)[: -len(dropped) or None]
 
 
 def _workload(count: int) -> str:

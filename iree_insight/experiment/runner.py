@@ -26,6 +26,7 @@ from iree_insight.experiment.machines.machine import Command, Machine
 from iree_insight.experiment.noise import Times
 from iree_insight.experiment.profiler import Event, profiling_flag, read_profile
 from iree_insight.model.invocation import Invocation
+from iree_insight.program.arrays import Array
 from iree_insight.units import plural
 
 WARM_UPS = 2
@@ -60,6 +61,10 @@ class Call(NamedTuple):
 class Run(NamedTuple):
     module: Module
     call: Call
+
+
+Rival = Callable[[int], Sequence[float]]
+"""Makes so many calls of something that is not IREE's, and gives the seconds of each."""
 
 
 class Turn(NamedTuple):
@@ -112,6 +117,14 @@ class Runner:
         return devices._replace(cores=cores, oversubscribed=cores > most)
 
     def outputs(self, module: Module, calls: Sequence[Call]) -> list[Tensor] | InsightError:
+        """The `slots`, each under a name for people."""
+        if isinstance(found := self.slots(module, calls), InsightError):
+            return found
+        return [Tensor(_name(slot, calls), values) for slot, values in found.items()]
+
+    def slots(
+        self, module: Module, calls: Sequence[Call]
+    ) -> dict[sequence.Slot, Array] | InsightError:
         """What these calls give, one after another in one process, and the arguments they write."""
         with self._files(".vmfb") as names:
             driver = self.machine.folder / next(names)
@@ -135,14 +148,14 @@ class Runner:
                     arrays = sequence.read_slots(finished.stdout, files)
                 except InsightError as error:
                     return error
-                return [
-                    Tensor(_name(slot, calls), values)
+                return {
+                    slot: values
                     for slot, values, file in zip(slots, arrays, files, strict=True)
                     if not _is_unwritten_argument(slot, calls, file)
-                ]
+                }
 
     def time(
-        self, runs: Sequence[Run], seconds: float = TIMING_S, *, rounds: int | None = None
+        self, runs: Sequence[Run | Rival], seconds: float = TIMING_S, *, rounds: int | None = None
     ) -> list[Times | InsightError]:
         """Each run's whole call. Any two of the results can go to `noise.compare`."""
         return [
@@ -154,7 +167,7 @@ class Runner:
 
     def take_turns(
         self,
-        runs: Sequence[Run],
+        runs: Sequence[Run | Rival],
         seconds: float = TIMING_S,
         *,
         rounds: int | None = None,
@@ -191,9 +204,23 @@ class Runner:
         return turn
 
     def _turns(
+        self, wanted: Sequence[tuple[Run | Rival, int, int]], activity: str, *, profiled: bool
+    ) -> list[Turn | InsightError]:
+        """Each is a run, its warm-ups and its timed calls. Runs in a row are sent together."""
+        found: list[Turn | InsightError] = []
+        waiting: list[tuple[Run, int, int]] = []
+        for run, warm_ups, calls in wanted:
+            if isinstance(run, Run):
+                waiting.append((run, warm_ups, calls))
+                continue
+            found += self._processes(waiting, activity, profiled=profiled)
+            found.append(Turn(run(warm_ups + calls)[warm_ups:], warm_ups))
+            waiting = []
+        return found + self._processes(waiting, activity, profiled=profiled)
+
+    def _processes(
         self, wanted: Sequence[tuple[Run, int, int]], activity: str, *, profiled: bool
     ) -> list[Turn | InsightError]:
-        """Each is a run, its warm-ups and its timed calls."""
         if not wanted:
             return []
         with self._files(".json") as reports, self._files(".ireeprof") as profiles:

@@ -20,7 +20,7 @@ from iree_insight.frames.summary import amounts
 from iree_insight.model.invocation import Invocation
 from iree_insight.output_folder import require_room_for
 from iree_insight.program import schema
-from iree_insight.program.arrays import Array, is_integer, numpy_dtype
+from iree_insight.program.arrays import Array, is_integer, numpy_dtype, stored_bytes
 from iree_insight.program.types import TensorType, element_bits
 from iree_insight.toolchain.archives import Parameters
 
@@ -122,9 +122,7 @@ class Workload:
             if not self.entry.arguments[position].is_tensor:
                 arguments.append(Argument(str(self.invocation.binding.values.get(position, 1))))
                 continue
-            stored_bytes(values, kind.dtype).tofile(file := folder / f"input{position}.bin")
-            spelled = re.sub(r"complex<f(\d+)>$", lambda part: f"cf{2 * int(part[1])}", str(kind))
-            arguments.append(Argument(spelled, file))
+            arguments.append(tensor_argument(values, kind.dtype, folder / f"input{position}.bin"))
         return Call(self.entry.name, arguments)
 
     def other_entry_points(self) -> dict[str, "Workload | None"]:
@@ -145,6 +143,13 @@ class Workload:
             with contextlib.suppress(InsightError):
                 return Workload.of(other.at(dims=dims | dict.fromkeys(scalars, 1)))
         return None
+
+
+def tensor_argument(values: Array, dtype: str, file: Path) -> Argument:
+    """Writes the tensor to the file."""
+    stored_bytes(values, dtype).tofile(file)
+    kind = str(TensorType(dtype, values.shape))
+    return Argument(re.sub(r"complex<f(\d+)>$", lambda part: f"cf{2 * int(part[1])}", kind), file)
 
 
 def _is_scalar(argument: schema.Argument) -> bool:
@@ -232,13 +237,3 @@ def _require_range(array: Array, name: str, dtype: str) -> None:
     for value in map(int, (array.min(), array.max()) if array.size else ()):
         if not -(2 ** (bits - 1)) <= value < 2**bits:
             raise InsightError(f"{name} is of type {dtype}, which cannot hold its input's {value}.")
-
-
-def stored_bytes(values: Array, dtype: str) -> Array:
-    """The bytes as IREE holds them: 2- and 4-bit elements are packed, the first one lowest."""
-    raw = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-    bits = element_bits(dtype) or 0
-    if bits not in (2, 4):
-        return raw
-    each = np.unpackbits(raw[:, None], axis=1, count=bits, bitorder="little")
-    return np.packbits(each, bitorder="little")

@@ -13,7 +13,17 @@ import pandas as pd
 from iree_insight.cost.devices import device_for
 from iree_insight.cost.estimate import best_estimate, rough_dispatches
 from iree_insight.cost.validation import FROM_CODE, ROUGH
-from iree_insight.findings import copies, imports, kernels, memory, speed, syncs, weights
+from iree_insight.findings import (
+    answers,
+    copies,
+    imports,
+    kernels,
+    memory,
+    reference,
+    speed,
+    syncs,
+    weights,
+)
 from iree_insight.findings.advice import Advice, advice
 from iree_insight.findings.finding import Case, Finding
 from iree_insight.findings.kernel_times import call_time
@@ -23,6 +33,9 @@ from iree_insight.interpret.process_memory import required
 from iree_insight.model.invocation import Invocation
 
 RULES: tuple[Callable[[Invocation], Finding | None], ...] = (
+    answers.wrong_answers,
+    answers.narrow_sums,
+    answers.demoted_values,
     weights.widened_constants,
     weights.broadcast_constants,
     weights.weights_stored_twice,
@@ -39,6 +52,7 @@ RULES: tuple[Callable[[Invocation], Finding | None], ...] = (
     kernels.workload_overflow,
     kernels.generic_cpu,
     imports.decomposed_ops,
+    reference.slower_than_reference,
     speed.scalar_kernels,
     speed.spilling_kernels,
     speed.idle_lanes,
@@ -57,6 +71,7 @@ _COLUMNS = {
     "lost_s": float,
     "verdict": str,
     "method": str,
+    "rewrites": list,
 }
 
 
@@ -117,7 +132,7 @@ def ranked(invocation: Invocation, *, all_times: bool = False) -> list[Ranked]:
         row = Ranked(rule, finding, source, own_s, share, advice(invocation, rule, finding))
         is_rough = not rough.isdisjoint(finding.commands)
         rows.append(row._replace(predicted_s=None, rough_s=own_s) if is_rough else row)
-    return sorted(rows, key=lambda row: -row.share)
+    return sorted(rows, key=lambda row: (row.finding.aim != "answers", -row.share))
 
 
 def findings(invocation: Invocation) -> pd.DataFrame:
@@ -126,9 +141,10 @@ def findings(invocation: Invocation) -> pd.DataFrame:
         (
             *(row.rule, row.message + row.advice.others, len(row.finding.cases), row.finding.bytes),
             row.predicted_s if row.rough_s is None else row.rough_s,
-            *(row.source, list(row.advice.flags), row.finding.seconds),
+            *(row.source, list(row.advice.best.flags), row.finding.seconds),
             row.advice.tried[0].verdict.name if row.advice.tried else None,
             ROUGH if row.rough_s is not None else None if row.predicted_s is None else FROM_CODE,
+            list(row.advice.best.rewrites),
         )
         for row in ranked(invocation, all_times=True)
     ]

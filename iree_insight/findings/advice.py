@@ -35,10 +35,10 @@ class Tried(NamedTuple):
 
 
 class Advice(NamedTuple):
-    """`tried` has the best first. `flags` are the best that gained, or else the next to try."""
+    """`tried` has the best first. `best` is the best that gained, or else the next to try."""
 
     text: str
-    flags: tuple[str, ...]
+    best: Candidate
     tried: Sequence[Tried]
     untried: Sequence[Suggestion]
 
@@ -75,10 +75,11 @@ def advice(invocation: Invocation, rule: str, finding: Finding) -> Advice:
                 tried.append(one)
     tried.sort(key=lambda one: _order(finding, one))
     sentences = [*_results(rule, finding, tried), *_proposals(untried)]
-    if not (tried and tried[0].fixes and tried[0].verdict.name == "helps"):
+    is_solved = tried and tried[0].fixes and tried[0].verdict.name == "helps"
+    if not is_solved or tried[0].trial.candidate.rewrites:  # The advice says how to apply one.
         sentences.append(finding.advice)
     best = [one.trial.candidate for one in tried if one.gains] or [c.candidate for c in untried]
-    return Advice(" ".join(sentences), best[0].flags if best else (), tried, untried)
+    return Advice(" ".join(sentences), best[0] if best else Candidate(), tried, untried)
 
 
 def _order(finding: Finding, one: Tried) -> tuple[object, ...]:

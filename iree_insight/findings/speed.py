@@ -11,6 +11,7 @@ from iree_insight.experiment import catalogue
 from iree_insight.findings.finding import Case, Finding
 from iree_insight.findings.kernel_times import KernelTime, call_time
 from iree_insight.model.invocation import Invocation
+from iree_insight.program.schema import Kernel
 from iree_insight.program.types import element_bits
 from iree_insight.units import format_seconds, plural
 
@@ -20,7 +21,7 @@ _LEAST_SLOWDOWN = 1.5
 _LEAST_VECTOR_SHARE, _LEAST_LANE_USE = 0.5, 0.6
 # A CPU kernel saves a few registers around its loops at no cost worth naming.
 _LEAST_CPU_SPILLS = 16
-_TUNE = "To search each kernel's tiles as well, run ii.tune or iree-insight tune."
+TUNE = "To search each kernel's tiles as well, run ii.tune or iree-insight tune."
 # For the GPUs that have a matrix unit, the element types that it takes.
 _MATRIX_UNITS = {
     r"gfx9(08|0a|4.|5.)": r"b?f16|f32|i8",
@@ -135,20 +136,20 @@ def _finding(
         f"{format_seconds(stake_s)} of the call's {call.basis} "
         f"{format_seconds(call.seconds)} at stake; {'the worst' if slow[1:] else 'it'} is "
         f"{worst.kernel.symbol}: {detail}",
-        _TUNE,
+        TUNE,
         [
             Case.at(commands[one.commands[0]], f"{one.kernel.symbol}: {text}", None, lost_s(one))
             for one, text in slow
         ],
         commands=[index for one, _ in slow for index in one.commands],
-        candidates=_candidates(invocation, [one for one, _ in slow]),
+        candidates=candidates_for(invocation, [one.kernel for one, _ in slow]),
         aim="speed",
         seconds=stake_s,
     )
 
 
-def _candidates(invocation: Invocation, slow: Sequence[KernelTime]) -> list[catalogue.Suggestion]:
-    kinds = {op.kind for one in slow for op in one.products}
+def candidates_for(invocation: Invocation, slow: Sequence[Kernel]) -> list[catalogue.Suggestion]:
+    kinds = {op.kind for kernel in slow for op in kernel.tensor_ops}
     on_cpu = all(target.is_cpu for target in invocation.program.targets)
     return [
         catalogue.O2,

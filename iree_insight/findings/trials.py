@@ -1,7 +1,7 @@
 """Tries findings' candidates: compiles each to the end, checks its outputs, and times it."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from iree_insight.errors import InsightError
 from iree_insight.experiment.builder import Builder
 from iree_insight.experiment.catalogue import ENCODER_FILE, names_the_encoder
+from iree_insight.experiment.check import Check
 from iree_insight.experiment.drivers import NotRunnable
 from iree_insight.experiment.experiment import Experiment
 from iree_insight.experiment.record import Record
 from iree_insight.experiment.runner import Runner
 from iree_insight.experiment.workload import Inputs, Unbound, Workload
 from iree_insight.findings import Ranked, found_by_rule, ranked
+from iree_insight.findings.answers import wrong_answers
 from iree_insight.findings.verdicts import FIGURES, is_cause
 from iree_insight.frames.commands import executable_frame, known
 from iree_insight.frames.summary import headline_amounts
@@ -27,6 +29,9 @@ from iree_insight.model.trial import Remainder, Trial
 from iree_insight.toolchain import cache, process
 from iree_insight.toolchain.flags import flag_name
 from iree_insight.toolchain.options import installed_options
+from iree_insight.verify.outputs import in_full_precision, output_errors
+from iree_insight.verify.references import other_subject
+from iree_insight.verify.subject import Subject
 
 _NOT_ASKED = "timing was turned off."
 _DELTAS = ("dispatches", "constant_bytes", "required_bytes")
@@ -45,6 +50,8 @@ _COLUMNS = {
     "error": str,
     "time_ratio_low": float,
     "time_ratio_high": float,
+    "rewrites": list,
+    "output_error": float,
 }
 
 
@@ -59,6 +66,7 @@ def trial_frame(rows: Sequence[Ranked]) -> pd.DataFrame:
             trial.left[row.rule].what if row.rule in trial.left else None,
             trial.error,
             *((verdict.time.low, verdict.time.high) if verdict.time else (None, None)),
+            *(list(trial.candidate.rewrites), trial.errors and trial.errors[1]),
         )
         for row in rows
         for _, trial, verdict, fixes in row.advice.tried
@@ -100,8 +108,11 @@ def try_findings(
         digests = {one: one.module and cache.file_digest(one.module) for one in (own, *built)}
         firsts = {digest: one for one, digest in reversed(digests.items()) if digest}
         distinct = [one for one in built if one in firsts.values()]
+        mending = [one for one in distinct if _is_for_the_answers(trials[one], rows)]
         if runner and workload and distinct and not obstacle:
-            obstacle = _run(runner, workload, own, distinct, folder)
+            obstacle = _run(runner, workload, own, distinct, mending, folder)
+        if runner and workload and (mending := [one for one in mending if not one.error]):
+            trials |= _verified(Subject(runner, workload, folder), {r: trials[r] for r in mending})
         for record, trial in trials.items():
             twin = firsts.get(digests.get(record) or "", record)
             trial = _concluded(trial, twin, own, obstacle)
@@ -179,16 +190,56 @@ def _figures(invocation: Invocation) -> dict[str, int | None]:
     return figures | {"flops": work.total(known(executable_frame(execution)["flops"]))}
 
 
+def _is_for_the_answers(trial: Trial, rows: Sequence[Ranked]) -> bool:
+    """Whether a finding on precision proposes it, or goes away without the flag left out."""
+    return any(
+        trial.candidate in (one.candidate for one in row.finding.candidates)
+        or (trial.candidate.without and row.rule not in trial.left)
+        for row in rows
+        if row.finding.aim == "answers" and row.rule != wrong_answers.__name__
+    )
+
+
 def _run(
-    runner: Runner, workload: Workload, own: Record, records: Sequence[Record], folder: Path
+    runner: Runner,
+    workload: Workload,
+    own: Record,
+    records: Sequence[Record],
+    mending: Sequence[Record],
+    folder: Path,
 ) -> str:
-    """Checks and times each. Returns why not, if the user's own module does not run."""
+    """Checks and times each. Returns why not, if the user's own module does not run.
+
+    Those that are `mending` its answers are not held to them.
+    """
     experiment = Experiment.start(runner, workload, own, folder)
     if experiment:
-        experiment.check(records)
+        experiment.check([one for one in records if one not in mending])
+        if names := ", ".join(experiment.unchecked_functions):
+            for one in (one for one in records if one.check and one.check.verdict == "agrees"):
+                one.check = Check("unchecked", f"No call of {names} could be made or checked.")
         if sound := [one for one in records if not (one.error or one.differs)]:
             experiment.time([own, *sound])
     return f"the model does not run on these inputs. {own.error}" if own.error else ""
+
+
+def _verified(own: Subject, trials: Mapping[Record, Trial]) -> dict[Record, Trial]:
+    """Each with the outputs' error before and after, against the model's framework."""
+    base = own.workload.invocation
+    try:
+        others = [other_subject(own, record.analysed, own.folder) for record in trials]
+        given = in_full_precision(base) if base.program.provenance.format == "mlir" else None
+        title, (before, *after) = output_errors([own, *others], given, own.folder)
+    except InsightError as error:
+        return {record: replace(trial, unchecked=str(error)) for record, trial in trials.items()}
+    old = None if isinstance(before, InsightError) else before.error
+    name = "a compile in full precision" if given else title
+    return {
+        record: replace(trial, error=str(new))
+        if isinstance(new, InsightError)
+        else replace(trial, reference=name, errors=(old, new.error), outputs_agree=new.agrees)
+        for (record, trial), new in zip(trials.items(), after, strict=True)
+    }
 
 
 def _concluded(trial: Trial, record: Record, own: Record, obstacle: str) -> Trial:
@@ -200,11 +251,10 @@ def _concluded(trial: Trial, record: Record, own: Record, obstacle: str) -> Tria
         return replace(
             trial, error=f"The outputs differ. {record.check.reason}", outputs_agree=False
         )
-    if not (record.check and record.times and own.times):
+    if not (record.times and own.times):
         return replace(trial, untimed=obstacle if record.module else "")
-    return replace(
-        trial,
-        rounds=(own.times.rounds, record.times.rounds),
-        outputs_agree=record.check.verdict == "agrees" or None,
-        unchecked=record.check.reason,
-    )
+    trial = replace(trial, rounds=(own.times.rounds, record.times.rounds))
+    if record.check is None:
+        return trial
+    agrees = record.check.verdict == "agrees" or None
+    return replace(trial, outputs_agree=agrees, unchecked=record.check.reason)

@@ -12,6 +12,7 @@ Name = Literal["helps", "trade-off", "no effect", "worse", "fails"]
 BEST_FIRST: tuple[Name, ...] = get_args(Name)
 # A smaller change in a size or in the work of a call is listed, but decides nothing.
 _LEAST_SHARE = 0.01
+_LESS_ERROR = 0.75
 _SIZES = ("required_bytes", "constant_bytes", "parameter_bytes")
 _WORK = ("dispatches", "copy_bytes", "fill_bytes", "syncs", "flops")
 FIGURES = (*_SIZES, *_WORK, "executables", "init_dispatches")
@@ -35,7 +36,26 @@ def verdict(finding: Finding, trial: Trial) -> Verdict:
     if trial.same_module:
         return Verdict("no effect", "The module is the same, byte for byte.")
     time = compare(Times(trial.rounds[1]), Times(trial.rounds[0])) if trial.rounds else None
-    return Verdict(_name(finding, trial, time), _effects(trial, time), time)
+    if finding.aim != "answers":
+        return Verdict(_name(finding, trial, time), _effects(trial, time), time)
+    if trial.errors is None:
+        said = f"The answers were not checked: {trial.untimed or trial.unchecked}"
+        return Verdict("trade-off", said, time)
+    return _on_the_answers(trial, *trial.errors, time)
+
+
+def _on_the_answers(
+    trial: Trial, before: float | None, after: float, time: TimeRatio | None
+) -> Verdict:
+    """Right answers are worth any time, so the time is only told."""
+    agrees = f"{'agree' if trial.outputs_agree else 'still do not agree'} with {trial.reference}"
+    moved = f"Their error goes from {before:.2g} to {after:.2g}" if before is not None else ""
+    said = f"The outputs {agrees}. {moved or f'The model now runs, with an error of {after:.2g}'}."
+    said += f" The call is {time}." if time and not time.is_within_noise else ""
+    if before is None or after < before * _LESS_ERROR:
+        return Verdict("helps" if trial.outputs_agree else "trade-off", said, time)
+    is_worse = not trial.outputs_agree and before < after * _LESS_ERROR
+    return Verdict("worse" if is_worse else "no effect", said, time)
 
 
 def is_cause(rule: str, finding: Finding, trial: Trial) -> bool:

@@ -90,8 +90,13 @@ class Attachments:
             self._values[_key(kind, argument)] = value
         return value
 
+    def put(self, kind: AttachmentKind[T], argument: object, value: T) -> None:
+        """For the result of a run, which takes the place of the one before."""
+        self._saved.pop(_key(kind, argument), None)
+        self._values[_key(kind, argument)] = value
+
     def saved(self) -> tuple[SavedAttachment, ...]:
-        made = {key: _json_safe(msgspec.to_builtins(one)) for key, one in self._values.items()}
+        made = {key: json_safe(msgspec.to_builtins(one)) for key, one in self._values.items()}
         return tuple(SavedAttachment(*key, value) for key, value in (made | self._saved).items())
 
 
@@ -99,10 +104,10 @@ def _key(kind: AttachmentKind[Any], argument: object) -> tuple[str, int, str]:
     return kind.name, kind.version, str(cache.key(argument))
 
 
-def _json_safe(value: Any) -> Any:
+def json_safe(value: Any) -> Any:
     """JSON has no infinity or NaN, so they are saved as text, which the schema reads back."""
     if isinstance(value, Mapping):
-        return {key: _json_safe(item) for key, item in value.items()}
+        return {key: json_safe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_json_safe(item) for item in value]
+        return [json_safe(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,7 +1,7 @@
 """What a compile was made from: enough to make it again, with changes."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -86,6 +86,14 @@ class Recipe:
     def with_flags(self, flags: Sequence[str]) -> "Recipe":
         """These flags as well, in place of any of the same name."""
         return replace(self, flags=compile_flags.merged(self.flags, flags))
+
+    def with_rewrites(self, rewrites: str | Iterable[str]) -> "Recipe":
+        """These as well, after its own."""
+        names = (*self.source.rewrites, *([rewrites] if isinstance(rewrites, str) else rewrites))
+        source = msgspec.structs.replace(
+            self.source, rewrites=tuple(dict.fromkeys(map(str, names)))
+        )
+        return replace(self, source=source)
 
     def with_compiler(self, compiler: PathLike | None) -> "Recipe":
         if compiler is None:

@@ -22,6 +22,9 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     says why. `outputs_agree` is None if they were not compared, and `unchecked` then says why. A
     candidate that is not `relevant` was never finished: the compiler lacks its flag, its rewrite
     matches nothing, or no finding depends on the flag left out. `cores` and `machine` ran it.
+
+    A candidate that is meant to change the answers is checked against a `reference`, and `errors`
+    are those of the outputs before and after. The first is None if the model did not run before.
     """
 
     binding: Binding
@@ -37,6 +40,8 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     unchecked: str = ""
     cores: int | None = None
     machine: str | None = None
+    reference: str | None = None
+    errors: tuple[float | None, float] | None = None
 
     def delta(self, key: str) -> int | None:
         before, after = self.figures.get(key, (None, None))

@@ -168,3 +168,52 @@ def end_label(x: float, row: int, text: str) -> Json:
     """An annotation just past the end of a horizontal bar."""
     place = {"x": x, "y": row, "xanchor": "left", "xshift": 3}
     return {**place, "text": literal(text), "showarrow": False}
+
+
+def spans(
+    rows: Sequence[float], starts: Sequence[float], ends: Sequence[float], **style: object
+) -> Json:
+    return {
+        "type": "bar",
+        "orientation": "h",
+        "y": [*rows],
+        "base": [*starts],
+        "x": [end - start for start, end in zip(starts, ends, strict=True)],
+        "hoverinfo": "text",
+        **style,
+    }
+
+
+def labelled_rows(names: Sequence[str], ends: Sequence[float], texts: Sequence[str]) -> Json:
+    labels = zip(ends, range(len(names)), texts, strict=True)
+    return {
+        "barmode": "overlay",
+        "showlegend": False,
+        "dragmode": False,
+        "xaxis": {"visible": False, "range": [0, 1.3 * max(ends)], "fixedrange": True},
+        "yaxis": row_axis(names),
+        "annotations": [end_label(*one) for one in labels],
+    }
+
+
+def paired_bars(
+    id: str,
+    names: Sequence[str],
+    pairs: Sequence[tuple[float, float]],
+    texts: Sequence[str],
+    colours: Mapping[str, str],
+    *,
+    choices: Sequence[Choice] = (),
+    **placing: Unpack[Placing],
+) -> ChartBlock:
+    """Two bars in each row, with one text at the end of the longer."""
+    rows, sides = range(len(names)), zip(*pairs, strict=True) if pairs else ((), ())
+    tips: Json = {"hovertext": [*map(hover, names, texts)]}
+    tips |= {"customdata": [*rows]} if choices else {}
+    data = [
+        spans([row + shift for row in rows], [0] * len(rows), ends, width=0.36, **tips)
+        | {"marker": {"color": colour}}
+        for shift, ends, colour in zip((-0.19, 0.19), sides, colours.values(), strict=True)
+    ]
+    layout, height = labelled_rows(names, [*map(max, pairs)], texts), 32 * len(rows) + 16
+    return chart(id, data, layout, height=height, choices=choices, legend=colours, **placing)

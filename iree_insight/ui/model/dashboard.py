@@ -27,6 +27,7 @@ from iree_insight.ui.model import (
     keeping,
     kernel_page,
     listings,
+    reference,
 )
 from iree_insight.ui.model.commands import commands
 from iree_insight.ui.model.constants import constants
@@ -97,6 +98,8 @@ VIEW: View[State] = View(
             _if_read,
             (
                 Part("findings", "Findings", findings.findings, findings.needs),
+                Part("answers", "Answers", reference.answers, reference.needs),
+                Part("speed", "Speed", reference.speed, reference.needs),
                 Part("constants", "Constants", constants, _program),
                 Part("memory", "Memory", memory, _memory),
                 Part("commands", "Commands", commands, kernel_page.needs),
@@ -120,6 +123,8 @@ VIEW: View[State] = View(
         "ir": codegen.fetch_ir,
         "history": history.fetch,
         "try": findings.try_it,
+        "reference": reference.run,
+        "referenced": keeping.add_result,
         "trial": keeping.add_trial,
         "vary": budget.set_dimension,
         "varied_size": budget.set_varied_size,

@@ -26,6 +26,7 @@ from iree_insight.ui.core.view import Task
 from iree_insight.ui.model.layer_shares import with_layers
 from iree_insight.ui.model.state import State
 from iree_insight.units import format_bytes, format_seconds
+from iree_insight.verify.results import benchmark_of, verification_of
 
 _TRIAL_COLUMNS = (
     Column("change", "Candidate", "code"),
@@ -40,7 +41,8 @@ _TRIAL_COLUMNS = (
 def needs(state: State) -> object:
     invocation, model = state.on_screen, state.invocation.model
     generated = known_kernel_codes(model) is not None
-    return invocation, state.trials, tuple(model.trials), generated, invocation.measurement
+    runs = invocation.measurement, verification_of(invocation), benchmark_of(invocation)
+    return invocation, state.trials, tuple(model.trials), generated, runs
 
 
 def findings(state: State) -> list[Block]:
@@ -157,7 +159,7 @@ def _card(state: State, row: Ranked) -> FindingBlock:
         "source": source,
         "origin_id": origin_id,
         "others": f"and {len(cases) - 1:,} more" if cases[1:] else "",
-        "flags": [*row.advice.flags],
+        "flags": [*row.advice.best.flags],
         "places": [listing, blocks.source()] if cases[1:] else [blocks.source()],
         "task": _task_key(row.rule),
         "action": "Close" if is_open else _action(row),

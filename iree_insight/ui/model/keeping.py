@@ -10,16 +10,19 @@ from iree_insight.device.flags import codegen_flags
 from iree_insight.errors import InsightError
 from iree_insight.interpret.binding import Binding
 from iree_insight.model import saved
+from iree_insight.model.attachments import json_safe
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Measurement
 from iree_insight.model.trial import Trial
 from iree_insight.program.storage import Stored
+from iree_insight.toolchain import cache
 from iree_insight.toolchain.stored_flags import refused_for_iree
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.device import keeping as device
 from iree_insight.ui.device import tasks
-from iree_insight.ui.model import codegen, history
+from iree_insight.ui.model import codegen, history, reference
 from iree_insight.ui.model.state import State
+from iree_insight.verify.results import call_key
 
 
 def choices(first: State, state: State) -> Iterator[Json]:
@@ -50,6 +53,10 @@ def outcomes(state: State) -> Iterator[Json]:
     invocation = state.invocation
     for measurement in invocation.model.measurements:
         yield {"edit": "measurement", "value": measurement, "compile": _compile_of(invocation)}
+    for name, kind in reference.KINDS.items():
+        if (result := invocation.model.attachments.find(kind, call_key(invocation))) is not None:
+            value = json_safe(msgspec.to_builtins(result))
+            yield {"edit": "referenced", "name": name, "value": value, "call": _call_of(invocation)}
     yield from codegen.outcomes(state)
     has_own_code = codegen_flags(state.editing.device) != invocation.model.recipe.codegen_flags
     if has_own_code and not tasks.without_code(state):
@@ -91,9 +98,24 @@ def add_measurement(state: State, edit: Json) -> State:
     return state
 
 
+def add_result(state: State, edit: Json) -> State:
+    """That of `verify` or `benchmark`."""
+    invocation, kind = state.invocation, reference.KINDS[edit["name"]]
+    if edit["call"] != _call_of(invocation):
+        raise InsightError("The result is of another compile, or of other shapes.")
+    result = msgspec.convert(edit["value"], kind.schema, strict=False)
+    invocation.model.attachments.get(kind, call_key(invocation), lambda: result)
+    return state
+
+
+def _call_of(invocation: Invocation) -> list[str]:
+    return [*_compile_of(invocation), str(cache.key(call_key(invocation)))]
+
+
 def _compile_of(invocation: Invocation) -> list[str]:
     made = invocation.program.provenance
-    return [made.sha256, *made.flags, *(f"{name}={size}" for name, size in made.pin.items())]
+    pins = (f"{name}={size}" for name, size in made.pin.items())
+    return [made.sha256, *made.flags, *pins, *made.rewrites]
 
 
 def _trials(state: State) -> dict[str, Invocation]:

@@ -69,7 +69,7 @@ def _findings(invocation: Invocation, source: Path) -> Iterator[Json]:
     for row in ranked(invocation):
         cases = row.finding.cases[: _OTHER_CASES + 1]
         placed = [at | {"message": case.name} for case in cases if (at := place(case.origin))]
-        flags = f" Flags: {' '.join(row.advice.flags)}" if row.advice.flags else ""
+        flags = f" Flags: {' '.join(row.advice.best.flags)}" if row.advice.best.flags else ""
         yield (placed[0] if placed else _top(source)) | {
             "severity": "finding",
             "message": row.message + flags,

@@ -1,0 +1,108 @@
+"""Where a compile can lose precision, told from its program alone."""
+
+import math
+from typing import NamedTuple
+
+from iree_insight.derived import derived
+from iree_insight.interpret import work
+from iree_insight.interpret.execution import Execution
+from iree_insight.interpret.values import Value
+from iree_insight.program.schema import TensorOp
+from iree_insight.toolchain.options import is_on
+
+# Past this many terms of one size, a further one no longer changes the sum.
+_EXACT_TERMS = {"f16": 2048, "bf16": 256}
+# A sum has lost about a hundredth of its value at this share of them.
+_RISKY_SHARE = 0.5
+LARGEST_F16 = 65504
+
+
+class NarrowSum(NamedTuple):
+    """`terms` is None where a size is unbound. A sum of `squares` is a variance or a norm."""
+
+    dtype: str
+    terms: int | None
+    squares: bool
+
+    @property
+    def can_overflow(self) -> bool:
+        return self.squares and self.dtype == "f16"
+
+    @property
+    def can_stall(self) -> bool:
+        return self.terms is None or self.terms >= _RISKY_SHARE * _EXACT_TERMS[self.dtype]
+
+    @property
+    def description(self) -> str:
+        count = "any number of" if self.terms is None else f"{self.terms:,}"
+        return f"a sum of {count} {'squares' if self.squares else 'terms'} in {self.dtype}"
+
+    @property
+    def danger(self) -> str:
+        """A clause that says when it goes wrong."""
+        if self.can_overflow:
+            return (
+                f"a sum of squares in f16 overflows at {LARGEST_F16:,}, which one value of "
+                f"{math.isqrt(LARGEST_F16) + 1} reaches alone"
+            )
+        limit = _EXACT_TERMS[self.dtype]
+        return f"a sum in {self.dtype} stops growing at {limit:,} times the size of its terms"
+
+
+@derived
+def narrow_sums(execution: Execution) -> dict[int, NarrowSum]:
+    """The most dangerous one of each command that has any."""
+    program, found = execution.program, {}
+    for index, (command, runs) in enumerate(zip(program.commands, execution.commands, strict=True)):
+        if command.kernel is None or runs.executions.value == 0:
+            continue
+        kernel = program.kernels[command.kernel]
+        sums = [
+            NarrowSum(dtype, _terms(op, work.shape_values(kernel, sizes)), op.sums == "squares")
+            for op in kernel.tensor_ops
+            if (op.sums or op.kind == "softmax")
+            and (dtype := op.result_dtype or op.dtype) in _EXACT_TERMS
+            for sizes in runs.sizes
+        ]
+        if risky := [one for one in sums if one.can_overflow or one.can_stall]:
+            found[index] = max(risky, key=lambda one: (one.can_overflow, one.terms or math.inf))
+    return found
+
+
+def _terms(op: TensorOp, values: list[Value]) -> int | None:
+    loops = op.parallel[-1:] if op.kind == "softmax" else op.reduction
+    lengths = [work.count(loop, values) for loop in loops]
+    return None if None in lengths else math.prod(filter(None, lengths))
+
+
+class Demotion(NamedTuple):
+    """An argument or a weight that IREE holds in 32 bits. `origin` indexes `Program.origins`."""
+
+    name: str
+    dtype: str
+    is_argument: bool
+    origin: int = 0
+
+    @property
+    def danger(self) -> str:
+        narrow = self.dtype.replace("64", "32")
+        if self.is_argument:
+            return f"the module takes {self.name} as {self.dtype} and reads its bytes as {narrow}"
+        return f"{self.name} is demoted from {self.dtype} to {narrow}, which cannot hold its values"
+
+
+def demotions(execution: Execution) -> list[Demotion]:
+    """Those that change the answers. IREE demotes f64 unless it is told not to, and i64 if told."""
+    made, entry = execution.program.provenance, execution.entry
+    is_demoted = {
+        "f64": not is_on("--iree-input-demote-f64-to-f32=false", made.flags),
+        "i64": is_on("--iree-input-demote-i64-to-i32=true", made.flags),
+    }
+    found = [
+        Demotion(one.name, one.type.dtype, True)
+        for one in (entry.arguments if entry else ())
+        if one.type and one.is_tensor
+    ]
+    weights = (one for one in execution.program.weights if one.needs_64_bits and one.used)
+    found += [Demotion(one.name, one.type.dtype, False, one.origin) for one in weights]
+    return [one for one in found if made.phase == "start" and is_demoted.get(one.dtype)]
