@@ -28,7 +28,7 @@ lab: $(DEV_INSTALLED)  ## Open the notebooks (a container often has only root)
 	$(BIN)/jupyter lab --allow-root notebooks
 
 # Each runs to its end, even if one misses its target. docs/performance.md has the method.
-BENCHMARKS ?= speed attachments scale large_onnx slider remarks matrix_scale accuracy noise sweep tuning triage
+BENCHMARKS ?= speed attachments scale large_onnx slider remarks matrix_scale accuracy noise verify sweep tuning triage
 bench: $(DEV_INSTALLED)
 	@status=0; for name in $(BENCHMARKS); do \
 	  echo "== $$name"; $(BIN)/python -m benchmarks.$$name || status=1; \

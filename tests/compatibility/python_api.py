@@ -50,6 +50,7 @@ def results():
 def _called_frames(analysis):
     """The frames that are the results of calls. Those that are attributes are found unaided."""
     return {
+        "Analysis.benchmark()": analysis.benchmark(against=analysis),
         "Analysis.codegen()": analysis.codegen(),
         "Analysis.estimate()": analysis.estimate(),
         "Analysis.measure()": analysis.measure(repeats=2),
@@ -57,6 +58,7 @@ def _called_frames(analysis):
         "Analysis.storage_options()": analysis.storage_options(),
         "Analysis.stored_as()": analysis.stored_as("f16"),
         "Analysis.value_stats()": analysis.value_stats(),
+        "Analysis.verify()": analysis.verify(reference=analysis),
         "canonicalize()": ii.canonicalize(MODEL),
         "check_widths()": ii.check_widths(MODEL),
         "triage()": ii.triage(MODEL),

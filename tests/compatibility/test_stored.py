@@ -79,6 +79,14 @@ def test_stored_code_and_history_answer_without_the_model():
     assert len(loaded.history(0))
 
 
+def test_a_stored_verdict_and_benchmark_answer_without_the_model():
+    loaded = ii.load(SAMPLES / "analysis-verified-1.insight")
+    [(_, row)] = loaded.verification.query("status == 'diverges'").iterrows()
+    assert (row["error"], row["cause"]) == (0.5, "lost precision")  # 2,048 for 4,096.
+    assert loaded.layer_times["iree_s"].sum() >= 0.999 * loaded.layer_times.attrs["call_s"] > 0
+    assert {"narrow_sums", "demoted_values"} <= set(loaded.findings["rule"])
+
+
 def test_each_binding_keeps_its_stored_measurement():
     sample = SAMPLES / "analysis-attached-1.insight"
     stored = member(sample, "body")["measurements"]

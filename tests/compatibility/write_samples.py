@@ -81,6 +81,7 @@ def _results():
         "analysis-regions": ii.analyze("regions.mlir", device=_BOARD),
         "analysis-attached": _attached(),
         "analysis-code": _with_code(),
+        "analysis-verified": _verified(),
         "tuning": _tuning(model, pin),
         "matrix-products": matrix,
         "matrix-records": ii.matrix_remarks(_DAMAGED_LOG),
@@ -121,6 +122,17 @@ def _with_code():
     a.history()
     a.history(0)
     a.ir(0, "asm")
+    return a
+
+
+def _verified():
+    """A long sum in f16 and a demoted f64 weight, with their trials, a verdict and a benchmark."""
+    a = ii.analyze("narrow.mlir", device=_DESKTOP)
+    mended = ii.analyze("narrow.mlir", device=_DESKTOP, rewrites="wide-arithmetic")
+    ones = [np.ones((8, 4096), np.float16), np.ones((4096, 16), np.float16), np.arange(4.0)]
+    a.verify(ones, reference=mended, reproducer=False)
+    a.benchmark(against=mended)
+    a.trials()
     return a
 
 

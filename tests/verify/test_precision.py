@@ -1,0 +1,68 @@
+"""Findings on precision: found with no run, and mended by a fix that verifies."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+import iree_insight as ii
+from tests.verify import models
+from tests.verify.models import node, normal
+
+KEEP_F64 = "--iree-input-demote-f64-to-f32=false"
+ONES = [np.ones((8, 4096), np.float16), np.ones((4096, 16), np.float16)]
+
+
+def finding(analysis, rule):
+    [(_, row)] = analysis.findings.query("rule == @rule").iterrows()
+    return row
+
+
+def test_a_long_sum_in_f16_stops_at_2048_and_the_rewrite_mends_it():
+    source, right = models.matmul(8, 4096, 16, "f16"), [np.full((8, 16), 4096, np.float16)]
+    analysis = ii.analyze(source)
+    assert finding(analysis, "narrow_sums")["rewrites"] == ["wide-arithmetic"]
+    [(_, row)] = analysis.verify(ONES, reference=right, reproducer=False).iterrows()
+    assert (row["status"], row["cause"], row["error"]) == ("diverges", "lost precision", 0.5)
+    random = [np.abs(normal(*one.shape)).astype(np.float16) for one in ONES]
+    [(_, tried)] = analysis.trials(inputs=random).query("rule == 'narrow_sums'").iterrows()
+    assert (tried["verdict"], tried["fixes"], tried["outputs_agree"]) == ("helps", True, True)
+    mended = ii.analyze(source, rewrites="wide-arithmetic")
+    assert mended.verify(ONES, reference=right)["error"].tolist() == [0]
+    assert "narrow_sums" not in set(mended.findings["rule"])
+
+
+@pytest.mark.parametrize(
+    ("terms", "dtype", "found"), [(64, "f16", False), (4096, "f32", False), (256, "bf16", True)]
+)
+def test_a_sum_is_found_by_its_length_and_its_type(terms, dtype, found):
+    rules = set(ii.analyze(models.matmul(8, terms, 16, dtype)).findings["rule"])
+    assert ("narrow_sums" in rules) == found
+
+
+def test_demoted_f64_is_found_placed_and_mended():
+    model, x = models.f64_offset()
+    analysis = ii.analyze(model)
+    assert finding(analysis, "demoted_values")["flags"] == [KEEP_F64]
+    [(_, row)] = analysis.verify([x], reproducer=False).iterrows()
+    assert (row["status"], "demotes f64" in row["detail"]) == ("diverges", True)
+    [(_, tried)] = analysis.trials(inputs=[x]).query("rule == 'demoted_values'").iterrows()
+    assert (tried["verdict"], tried["output_error"]) == ("helps", 0)
+    mended = ii.analyze(model, flags=[KEEP_F64])
+    assert mended.verify([x], reference=[np.arange(16.0)]).attrs["passed"]
+    assert mended.findings.empty
+
+
+@pytest.mark.parametrize(("value", "found"), [(0.1, False), (1.7e9 + 1, True), (1e-60, True)])
+def test_an_f64_weight_counts_only_if_f32_cannot_hold_it(value, found):
+    nodes = [
+        node("Cast", "x", "wide", to=TensorProto.DOUBLE),
+        node("Sub", "wide start", "elapsed"),
+        node("Cast", "elapsed", "y", to=TensorProto.FLOAT),
+    ]
+    model = models.model(nodes, {"x": normal(4)}, {"start": np.array([value, 1, 2, 3])})
+    assert ("demoted_values" in set(ii.analyze(model).findings["rule"])) == found
+
+
+def test_an_unknown_rewrite_names_the_known_ones():
+    with pytest.raises(ii.InsightError, match=r"no rewrite named 'wide'.*wide-arithmetic"):
+        ii.analyze(models.matmul(4, 8, 6), rewrites=["wide"])
