@@ -74,6 +74,7 @@ def calibration_bundle(folder: PathLike, device: DeviceLike, *, cores: int = 1) 
 class TimingMethods:
     _invocation: Invocation
     _widget: "Dashboard | None"
+    _taken_from: "Dashboard | None" = None
     _measured: Measurement | None = None
 
     @property
@@ -127,9 +128,9 @@ class TimingMethods:
         return estimate(invocation, chosen, codes, why_no_code)
 
     def _redraw(self) -> None:
-        """Has the dashboard show what was just attached to the model."""
-        if self._widget is not None:
-            self._widget._handler.handle({"edit": "open"})
+        """Has the dashboards show what was just attached to the model."""
+        for widget in filter(None, (self._widget, self._taken_from)):
+            widget._handler.handle({"edit": "open"})
 
     def measure(
         self,

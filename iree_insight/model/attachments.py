@@ -65,8 +65,10 @@ class SavedAttachment(msgspec.Struct, frozen=True):
 class Attachments:
     """Those of one compile. A saved one that this release does not know is saved again as it is."""
 
-    def __init__(self, saved: tuple[SavedAttachment, ...] = ()) -> None:
-        self._saved = {(one.kind, one.version, one.key): one.value for one in saved}
+    def __init__(self, saved: tuple[SavedAttachment, ...] | None = None) -> None:
+        # Nothing is made for a file until the user asks, since viewing one runs no compiler.
+        self.is_from_file = saved is not None
+        self._saved = {(one.kind, one.version, one.key): one.value for one in saved or ()}
         self._values: dict[tuple[str, int, str], Any] = {}
 
     def __len__(self) -> int:

@@ -98,3 +98,23 @@ def test_the_dashboard_ranks_and_compares_only_estimates_from_code():
     drawn = analysis._on_screen(tab.handler.state).estimate()["predicted_s"].sum()
     assert tab.blocks()["times"]["tiles"][0]["exact"] == f"{drawn:.6g} s"
     assert tab.tile("Against the baseline") != "not compared"
+
+
+def test_the_device_tab_generates_its_code_unless_it_is_of_a_file(tmp_path):
+    (source := tmp_path / "sum.mlir").write_text(SUM)
+    analysis = ii.analyze(source, device=BOARD)
+    saved = ii.load(analysis.save(tmp_path / "sum.insight"))
+    for result, basis in ((saved, "a rough estimate"), (analysis, "from the generated code")):
+        tab = Tab(result)
+        tab.send("open", tab="memory")
+        assert tab.tasks() == []
+        tab.send("open", tab="device")
+        tab.settle()
+        assert basis in tab.blocks()["times"]["tiles"][0]["detail"]
+
+
+def test_an_estimate_of_what_is_on_screen_redraws_it():
+    widget, patches = ii.analyze(SUM, device=BOARD).widget(), []
+    widget._handler.subscribe(patches.append)
+    widget.result.estimate()
+    assert "device" in patches[-1]["stale"]

@@ -12,7 +12,7 @@ from IPython.utils.capture import capture_output
 from playwright.sync_api import expect
 
 import iree_insight as ii
-from tests.ui.device.sources import HOSTILE
+from tests.ui.device.sources import HOSTILE, UNREAD
 from tests.ui.driving import block, figure, open_tab
 from tests.vscode import sources
 from tests.vscode.sources import AT_128, AT_256, BANDWIDTH, BROKEN, DOUBLE, PRODUCT, WAITS
@@ -49,6 +49,7 @@ def test_nothing_runs_until_the_folder_is_trusted(untrusted):
 
 def test_a_model_from_its_first_analysis_to_a_syntax_error(window):
     page, name = window.page, "<img src=x> $(touch pwned) 'a'.mlir"
+    window.configure({"ireeInsight.model.flags": UNREAD})
     source = window.write(name, DOUBLE)
     window.open(name)
     window.command("IREE Insight: Analyze")
@@ -373,6 +374,7 @@ def test_a_misspelt_key_and_a_repeated_id_get_a_squiggle_and_a_fix(window):
 
 
 def test_a_reload_brings_back_each_dashboard_once_with_its_edits(window):
+    window.configure({"ireeInsight.model.flags": UNREAD})
     window.write("kept.c", PRODUCT)
     window.write("kept.mlir", DOUBLE)
     window.open("kept.c")

@@ -58,6 +58,7 @@ class Handler(Generic[S]):
         self._built: dict[str, tuple[object, list[Block]]] = {}
         self._tasks: dict[str, _Running[S]] = {}
         self._outcomes: list[Json] = []
+        self._tried: list[Json] = []
         self._failed: CompileFailed | None = None
         self._idle = threading.Condition(self._lock)
         self._opening_value = self.snapshot()
@@ -117,7 +118,15 @@ class Handler(Generic[S]):
                     answer["error"]["edit"] = edit["edit"]
                 if "name" in edit:
                     answer["error"]["name"] = edit["name"]
+            if "tab" in edit:  # It comes from a view, which has been drawn.
+                self._start_due()
             return self._publish(answer)
+
+    def _start_due(self) -> None:
+        edit = None if self._tasks else self.state.due_edit(self._tab)
+        if edit and edit not in self._tried:
+            self._tried.append(edit)
+            self._replay([edit])
 
     def open_in(self, state: S) -> None:
         """Starts from a state that another dashboard was left in, such as one from a file."""
@@ -297,6 +306,7 @@ class Handler(Generic[S]):
                 self.state = fold(self.state)
                 self._tasks.pop(running.task.key, None)
                 self._replay_outcomes()
+                self._start_due()
                 self._idle.notify_all()
                 self._publish(answer)
 

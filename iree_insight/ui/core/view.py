@@ -22,6 +22,10 @@ class ViewState:
     ui: Mapping[str, Any] = field(default_factory=dict)
     live: bool = True
 
+    def due_edit(self, tab: str) -> Json | None:
+        """An edit that fetches what this tab is waiting for. The handler tries each one once."""
+        return None
+
 
 S = TypeVar("S", bound=ViewState)
 

@@ -83,7 +83,9 @@ class Dashboard(anywidget.AnyWidget):
         """
         if self._result_of is None:
             raise InsightError("This dashboard was not made from a result.")
-        return self._result_of(self._handler.state)
+        result = self._result_of(self._handler.state)
+        result._taken_from = self
+        return result
 
     @property
     def state(self) -> Json:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from iree_insight.cost.generated import generated_codes, known_codes
+from iree_insight.cost.generated import codes_if_possible, generated_codes, known_codes
 from iree_insight.cost.refit import refitted
 from iree_insight.cost.settings import other_settings
 from iree_insight.device import checks
@@ -123,14 +123,19 @@ def without_code(state: State) -> list[tuple[Invocation, DeviceDesc]]:
 
 
 def run_price_code(state: State, edit: Json) -> Task[State]:
-    """The code is attached to the model, so the state itself stays the same."""
+    """The code is attached to the model, so the state itself stays the same.
+
+    Where the user has not asked for it, the rough times stay in use, and a failure is no error.
+    """
+    unasked = bool(edit.get("unasked"))
 
     def run(_cancelled: threading.Event) -> Fold:
         for invocation, device in without_code(state):
-            generated_codes(invocation, device)
+            (codes_if_possible if unasked else generated_codes)(invocation, device)
         return lambda now: now
 
-    return Task(state, "codegen", "Generating the code", run, _OF_THE_PROGRAM[1:])
+    dimmed = () if unasked else _OF_THE_PROGRAM[1:]
+    return Task(state, "codegen", "Generating the code", run, dimmed)
 
 
 def can_measure(state: State) -> bool:

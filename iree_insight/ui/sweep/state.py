@@ -35,6 +35,11 @@ class State(ViewState):
         own = self.edited.get(index) or _as_swept(self.swept, index)
         return replace(own, selection=self.selection, live=self.live)
 
+    def due_edit(self, tab: str) -> Json | None:
+        point = self.point(self.chosen)
+        edit = point and point.due_edit(tab)
+        return edit | {"point": self.chosen} if edit else None
+
     def with_point(self, index: int, point: PointState) -> "State":
         return replace(self, edited={**self.edited, index: replace(point, selection={})})
 

@@ -4,6 +4,11 @@ from iree_insight import DeviceDesc
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 BANDWIDTH = "MEMORY_BANDWIDTH_IN_GB_PER_S"
+# This target's code is not read, so its estimate stays the rough one, whose times can be derived.
+UNREAD = [
+    "--iree-llvmcpu-target-triple=riscv64-linux-gnu",
+    "--iree-llvmcpu-target-cpu=generic-rv64",
+]
 
 # With next to no cache and no overhead, the sum takes its bytes over the memory's bandwidth.
 BOARD = DeviceDesc(

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import iree_insight as ii
 from tests.matrix.llvm import ARM, MATRIX
-from tests.ui.device.sources import BANDWIDTH, BOARD, BRANCHES, HOSTILE, SUM
+from tests.ui.device.sources import BANDWIDTH, BOARD, BRANCHES, HOSTILE, SUM, UNREAD
 from tests.ui.driving import block, drag, figure, open_tab
 
 
@@ -24,7 +24,7 @@ def test_the_editor_in_jupyterlab(run_notebook, page, tmp_path):
     """One notebook for all steps, since starting it costs more than they do."""
     notebook = run_notebook(
         "import iree_insight as ii\n"
-        f"a = ii.analyze({SUM!r}, device=ii.{BOARD!r})\n"
+        f"a = ii.analyze({SUM!r}, device=ii.{BOARD!r}, flags={UNREAD!r})\n"
         "w = a.widget()\nseen = []\nw.observe(lambda change: seen.append(change.new), 'device')\na"
     )
     dashboard = notebook.dashboard
@@ -173,9 +173,11 @@ def test_more_bandwidth_is_no_slower_and_an_idle_edit_says_why(notebook):
     type_over(dashboard, BANDWIDTH, "25")
     type_over(dashboard, "PEAK_GOPS_I8", "12,5\n")
     expect(dashboard.get_by_role("group", name="Property PEAK_GOPS_I8")).to_contain_text(
-        "No effect on the time: no kernel computes in i8."
+        "No effect on the time: the estimate from generated code counts instructions instead."
     )
-    expect(figure(dashboard, "Against the baseline")).to_have_text(re.compile("^(no change|−)"))
+    expect(figure(dashboard, "Against the baseline")).to_have_text(
+        re.compile("^(no change|under|−)")
+    )
     expect(marked).to_have_count(count - 2)
     expect(cache).to_have_attribute("placeholder", size)
     assert notebook.python("dict(bare.widget().device.properties)") == repr(
