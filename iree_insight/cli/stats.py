@@ -76,8 +76,6 @@ def command(
         analysis.codegen()
     tried = analysis.trials(**running) if tries else None
     data: Any = tried if frame == "trials" else getattr(analysis, frame or "summary")
-    if codegen and frame == "estimate":
-        data = analysis.estimate(codegen=True)
     data = data() if callable(data) else data
     if data is None:
         raise InsightError(f"{source} has no {frame}. Save one with `verify` or `benchmark`.")

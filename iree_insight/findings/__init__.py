@@ -33,6 +33,7 @@ from iree_insight.interpret.process_memory import required
 from iree_insight.model.invocation import Invocation
 
 RULES: tuple[Callable[[Invocation], Finding | None], ...] = (
+    kernels.unlinked_kernels,
     answers.wrong_answers,
     answers.narrow_sums,
     answers.demoted_values,

@@ -4,9 +4,11 @@ from collections import defaultdict
 
 from iree_insight.experiment import catalogue
 from iree_insight.findings.finding import Case, Finding
+from iree_insight.model.codegen import known_kernel_codes
 from iree_insight.model.invocation import Invocation
 from iree_insight.program.types import MAX_WORKLOAD
 from iree_insight.toolchain.architectures import architecture_of, host_architecture
+from iree_insight.toolchain.diagnostics import missing_float_function
 from iree_insight.toolchain.flags import flag_name
 from iree_insight.units import plural
 
@@ -30,6 +32,25 @@ def similar_kernels(invocation: Invocation) -> Finding | None:
         [Case(kernel.symbol, kernel.origin, kernel=kernel.symbol) for kernel in members],
         candidates=[catalogue.SHARED_KERNELS],
         aim="executables",
+    )
+
+
+def unlinked_kernels(invocation: Invocation) -> Finding | None:
+    codes = known_kernel_codes(invocation.model) or ()
+    missing = {
+        one.kernel: name for one in codes if (name := missing_float_function(one.error or ""))
+    }
+    kernels = [kernel for kernel in invocation.program.kernels if kernel.id in missing]
+    if not kernels:
+        return None
+    return Finding(
+        "Kernels that do not link",
+        f"IREE cannot link {plural(len(kernels), 'kernel')}, whose arithmetic in f16 calls "
+        f"{missing[kernels[0].id]}",
+        f"Do that arithmetic in f32: {catalogue.how_to_rewrite(catalogue.WIDE_ARITHMETIC)}.",
+        [Case(kernel.symbol, kernel.origin, kernel=kernel.symbol) for kernel in kernels],
+        candidates=[catalogue.WIDE_ARITHMETIC],
+        aim="answers",
     )
 
 

@@ -10,6 +10,7 @@ from iree_insight.errors import InsightError
 from iree_insight.program.checkpoint import Checkpoint, Reading
 from iree_insight.program.schema import Program, Provenance
 from iree_insight.toolchain import cache
+from iree_insight.toolchain.diagnostics import missing_float_function
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.request import Request
 
@@ -36,7 +37,13 @@ def compiling(request: Request) -> Iterator[None]:
     except InsightError as error:
         if not str(error).startswith(_OF_THE_MODEL):
             raise
-        failed = CompileFailed(str(error), log=error.log, file=error.file, line=error.line)
+        message = str(error)
+        if name := missing_float_function(error.log):
+            message += (
+                f"\nThe linker lacks {name}, which arithmetic in f16 calls. To do that arithmetic "
+                'in f32, compile with rewrites=["wide-arithmetic"], or --rewrite wide-arithmetic.'
+            )
+        failed = CompileFailed(message, log=error.log, file=error.file, line=error.line)
         failed.request = request
         raise failed from None
 

@@ -49,6 +49,12 @@ def errors_of(returncode: int, stderr: str) -> list[CompileError]:
     return own or found[:1] or [CompileError(last_words)]
 
 
+def missing_float_function(log: str) -> str | None:
+    """On a CPU, LLVM turns some f16 ops into calls of C functions that IREE does not link."""
+    found = re.search(r"undefined symbol: (fm(?:ax|in)f)\b", log)
+    return found and found[1]
+
+
 def refusal_of_flags(finished: Finished) -> InsightError | None:
     """The error of LLVM's option parser, which ends the compiler before it reads its input."""
     found = re.match(

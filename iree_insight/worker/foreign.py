@@ -27,6 +27,7 @@ from iree_insight.worker.compiler import STATISTICS_FORMATS, Compiler, Diagnosti
 from iree_insight.worker.locations import Place
 from iree_insight.worker.readers import mlir
 
+_MISALIGNED = "is not aligned|trailing bytes in resource|expected alignment byte"
 _GENERIC = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _ELIDED = ("--mlir-elide-elementsattrs-if-larger=64", "--mlir-elide-resource-strings-if-larger=1")
 _DUMPED_PHASES = ("input", "preprocessing", "global-optimization", "dispatch-creation", "flow")
@@ -235,7 +236,7 @@ class ForeignCompiler(Compiler):
         given = merged(self._flags, flags)
         command: list[str | Path] = [program, source, *given, *phases, *form, "-o", output]
         finished = within_job.run(command)
-        if "is not aligned" in finished.stderr and self._start != (source, after):
+        if re.search(_MISALIGNED, finished.stderr) and self._start != (source, after):
             # LLVM maps only a large file, and what it reads may miss its resources' alignment.
             earlier, start = self._start
             plain = [

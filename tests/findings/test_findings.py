@@ -351,3 +351,19 @@ func.func @main(%x: !m) -> (!m, !m) {
 
 def test_a_whole_tensor_that_shares_its_buffer_is_no_slice():
     assert "for a store to a mutable global" in finding(ii.analyze(STORED), "copies")["message"]
+
+
+def test_an_f16_softmax_that_does_not_link_gets_a_way_through():
+    kind = "tensor<4x16xf16>"
+    source = f"""func.func @main(%x: {kind}) -> {kind} {{
+      %empty = tensor.empty() : {kind}
+      %y = linalg.softmax dimension(1) ins(%x : {kind}) outs(%empty : {kind}) -> {kind}
+      return %y : {kind}
+    }}"""
+    analysis = ii.analyze(source, flags="--iree-llvmcpu-target-cpu=x86-64-v3")
+    with pytest.raises(ii.InsightError, match=r"lacks fmaxf.*--rewrite wide-arithmetic"):
+        analysis.measure()
+    analysis.codegen()
+    assert finding(analysis, "unlinked_kernels")["rewrites"] == ["wide-arithmetic"]
+    [tried] = analysis.trials().query("rule == 'unlinked_kernels'").itertuples()
+    assert (tried.verdict, tried.outputs_agree) == ("helps", True)

@@ -186,7 +186,7 @@ def _stake(invocation: Invocation, row: Ranked) -> Stake:
     if size is not None:
         value, label, exact = format_bytes(size), "at stake", f"{size:,} B"
     elif row.finding.seconds is not None:
-        basis = "measured" if call_time(invocation).measured else "estimated"
+        basis = call_time(invocation).basis
         value, label = format_seconds(row.finding.seconds), f"at stake, {basis}"
     elif row.predicted_s:
         value, label = format_seconds(row.predicted_s), "at stake, estimated"
