@@ -7,6 +7,8 @@ from iree_insight.units import plural
 from iree_insight.verify import hazards
 from iree_insight.verify.results import verification_of
 
+_FOR_A_DEMOTED = {"f64": catalogue.KEEP_F64, "f32": catalogue.WIDE_ARITHMETIC}
+
 
 def wrong_answers(invocation: Invocation) -> Finding | None:
     result, commands = verification_of(invocation), invocation.program.commands
@@ -50,10 +52,10 @@ def demoted_values(invocation: Invocation) -> Finding | None:
         return None
     types = " and ".join(sorted({one.dtype for one in found}))
     return Finding(
-        "64-bit values demoted",
-        f"IREE demotes {types} to 32 bits, which changes the answers: {found[0].danger}",
-        "Keep the 64 bits, or convert the model and its inputs to 32 bits yourself.",
+        "Demoted values",
+        f"IREE demotes {types}, which changes the answers: {found[0].danger}",
+        "Keep the wider type, or convert the model and its inputs yourself.",
         [Case(one.danger, one.origin) for one in found],
-        candidates=[catalogue.KEEP_F64] if "f64" in types else [],
+        candidates=[fix for dtype, fix in _FOR_A_DEMOTED.items() if dtype in types],
         aim="answers",
     )

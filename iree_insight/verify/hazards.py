@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from iree_insight.derived import derived
+from iree_insight.experiment.catalogue import WIDE_ARITHMETIC
 from iree_insight.interpret import work
 from iree_insight.interpret.execution import Execution
 from iree_insight.interpret.values import Value
@@ -76,7 +77,7 @@ def _terms(op: TensorOp, values: list[Value]) -> int | None:
 
 
 class Demotion(NamedTuple):
-    """An argument or a weight that IREE holds in 32 bits. `origin` indexes `Program.origins`."""
+    """An argument or a weight that IREE holds in fewer bits. `origin` indexes `Program.origins`."""
 
     name: str
     dtype: str
@@ -85,23 +86,25 @@ class Demotion(NamedTuple):
 
     @property
     def danger(self) -> str:
-        narrow = self.dtype.replace("64", "32")
+        narrow = "f16" if self.dtype == "f32" else self.dtype.replace("64", "32")
         if self.is_argument:
             return f"the module takes {self.name} as {self.dtype} and reads its bytes as {narrow}"
         return f"{self.name} is demoted from {self.dtype} to {narrow}, which cannot hold its values"
 
 
 def demotions(execution: Execution) -> list[Demotion]:
-    """Those that change the answers. IREE demotes f64 unless it is told not to, and i64 if told."""
+    """Those that change the answers. IREE demotes f64 by default, and other types by a flag."""
     made, entry = execution.program.provenance, execution.entry
     is_demoted = {
         "f64": not is_on("--iree-input-demote-f64-to-f32=false", made.flags),
         "i64": is_on("--iree-input-demote-i64-to-i32=true", made.flags),
     }
+    is_demoted["f32"] = is_on("--iree-input-demote-f32-to-f16=true", made.flags)
+    is_converted = WIDE_ARITHMETIC.candidate.rewrites[0] in made.rewrites
     found = [
         Demotion(one.name, one.type.dtype, True)
         for one in (entry.arguments if entry else ())
-        if one.type and one.is_tensor
+        if one.type and one.is_tensor and not (is_converted and one.type.dtype[0] == "f")
     ]
     weights = (one for one in execution.program.weights if one.needs_64_bits and one.used)
     found += [Demotion(one.name, one.type.dtype, False, one.origin) for one in weights]

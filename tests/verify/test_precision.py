@@ -66,3 +66,13 @@ def test_an_f64_weight_counts_only_if_f32_cannot_hold_it(value, found):
 def test_an_unknown_rewrite_names_the_known_ones():
     with pytest.raises(ii.InsightError, match=r"no rewrite named 'wide'.*wide-arithmetic"):
         ii.analyze(models.matmul(4, 8, 6), rewrites=["wide"])
+
+
+def test_a_model_that_a_flag_demotes_to_f16_runs_with_the_rewrite():
+    flag = "--iree-input-demote-f32-to-f16"
+    assert finding(ii.analyze(models.chain(), flags=flag), "demoted_values")["count"] == 1
+    mended = ii.analyze(models.chain(), flags=flag, rewrites="wide-arithmetic")
+    assert "demoted_values" not in set(mended.findings["rule"])
+    rows = mended.verify()
+    assert rows.attrs["passed"]
+    assert (rows.iloc[-1]["dtype"], "f16" in set(rows["dtype"])) == ("f32", True)

@@ -19,6 +19,8 @@ REWRITES = {
 def rewrite(compiler: Compiler) -> None:
     """Applies the request's rewrites, and leaves the count of each one's matches in `matches`."""
     announce("rewriting the model")
+    compiler.current()
+    compiler.run_passes("util.func(convert-elementwise-to-linalg)")
     for name in compiler.request.rewrites:
         if name not in REWRITES:
             raise InsightError(

@@ -11,6 +11,7 @@ from iree.compiler import ir
 
 from iree_insight.worker.builder import emit
 from iree_insight.worker.readers import mlir
+from iree_insight.worker.rewrites.boundaries import convert_at_the_boundary
 from iree_insight.worker.rewrites.rewrite import Rewrite
 
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
@@ -25,6 +26,7 @@ def _to_wide_arithmetic(module: ir.Operation) -> Iterator[ir.Operation]:
         has_narrow_result = any(mlir.is_tensor(r.type) and _is_narrow(r.type) for r in op.results)
         if has_narrow_result and widener.visit(op):
             yield op
+    yield from convert_at_the_boundary(module)
 
 
 def _is_narrow(kind: ir.Type) -> bool:
