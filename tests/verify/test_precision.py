@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from iree.compiler import ir
 from onnx import TensorProto
 
 import iree_insight as ii
+from iree_insight.worker.readers import mlir
+from iree_insight.worker.rewrites import wide_arithmetic
 from tests.verify import models
 from tests.verify.models import node, normal
 
@@ -61,6 +64,44 @@ def test_an_f64_weight_counts_only_if_f32_cannot_hold_it(value, found):
     ]
     model = models.model(nodes, {"x": normal(4)}, {"start": np.array([value, 1, 2, 3])})
     assert ("demoted_values" in set(ii.analyze(model).findings["rule"])) == found
+
+
+HALVES = "tensor<?x8xf16>"
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [
+        f"%y = linalg.elementwise <add> ins(%square, %x : {HALVES}, {HALVES})"
+        f" outs(%x : {HALVES}) -> {HALVES}",
+        f"""%tiles = linalg.pack %square inner_dims_pos = [1] inner_tiles = [4]
+          into %room : {HALVES} -> tensor<?x2x4xf16>
+        %y = linalg.unpack %tiles inner_dims_pos = [1] inner_tiles = [4]
+          into %x : tensor<?x2x4xf16> -> {HALVES}""",
+        f"""%y = linalg.map ins(%square : {HALVES}) outs(%x : {HALVES}) (%a: f16, %b: f16) {{
+          %both = complex.create %a, %a : complex<f16>
+          %size = complex.abs %both : complex<f16>
+          linalg.yield %size : f16
+        }}""",
+        f"""%any = tensor.cast %square : {HALVES} to tensor<*xf16>
+        %y = tensor.cast %any : tensor<*xf16> to {HALVES}""",
+    ],
+    ids=["elementwise", "pack", "complex", "unranked"],
+)
+def test_the_rewrite_changes_no_type_in_an_op_that_cannot_cast(ops):
+    source = f"""func.func @main(%x: {HALVES}, %room: tensor<?x2x4xf16>) -> {HALVES} {{
+      %square = linalg.map {{arith.mulf}} ins(%x, %x : {HALVES}, {HALVES}) outs(%x : {HALVES})
+      {ops}
+      return %y : {HALVES}
+    }}"""
+    with ir.Context():
+        module = ir.Module.parse(source)
+        assert wide_arithmetic.REWRITE.run(module.operation) >= 1
+        assert module.operation.verify()
+        again = ir.Module.parse(str(module))
+        for op in mlir.descendants(again.operation):
+            if op.name in ("linalg.elementwise", "linalg.pack", "linalg.unpack"):
+                assert len({one.type.element_type for one in op.operands}) == 1
 
 
 def test_an_unknown_rewrite_names_the_known_ones():

@@ -15,18 +15,32 @@ from iree_insight.worker.rewrites.boundaries import convert_at_the_boundary
 from iree_insight.worker.rewrites.rewrite import Rewrite
 
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
-_COPIES = ("linalg.transpose", "linalg.broadcast", "linalg.softmax")
+_OF_ONE_TYPE = ("linalg.transpose", "linalg.broadcast", "linalg.softmax", "linalg.elementwise")
+_WITH_THEIR_OWN_BODY = ("linalg.generic", "linalg.reduce", "linalg.map")
 _ARITHMETIC = ("math.", "arith.add", "arith.sub", "arith.mul", "arith.div", "arith.m", "arith.rem")
 _CASTS = ("arith.extf", "arith.truncf")
+_OF_ANY_WIDTH = ("arith.", "math.", "affine.", "index.", "linalg.", "tensor.extract", "tensor.dim")
 
 
 def _to_wide_arithmetic(module: ir.Operation) -> Iterator[ir.Operation]:
     widener = _Widener()
     for op in mlir.descendants(module):
-        has_narrow_result = any(mlir.is_tensor(r.type) and _is_narrow(r.type) for r in op.results)
-        if has_narrow_result and widener.visit(op):
+        if _can_widen(op) and widener.visit(op):
             yield op
     yield from convert_at_the_boundary(module)
+
+
+def _can_widen(op: ir.Operation) -> bool:
+    """An op such as a pack cannot change its type on the way, and nor can a call in a body."""
+    kinds = [result.type for result in op.results]
+    if not any(isinstance(kind, ir.RankedTensorType) and _is_narrow(kind) for kind in kinds):
+        return False
+    if op.name in (*_RESHAPES, *_OF_ONE_TYPE):
+        return not any(isinstance(one.type, ir.UnrankedTensorType) for one in op.operands)
+    if not op.name.startswith("linalg.") or op.name == "linalg.fill" or not len(op.regions):
+        return False
+    body = (inner.name for inner in mlir.children(op))
+    return all(name.startswith(_OF_ANY_WIDTH) and name != "arith.bitcast" for name in body)
 
 
 def _is_narrow(kind: ir.Type) -> bool:
@@ -62,16 +76,14 @@ class _Widener:
         body = [inner.name for inner in mlir.descendants(op)]
         computes = op.name == "linalg.softmax" or any(n.startswith(_ARITHMETIC) for n in body)
         follows = any(value in self._wide for value in op.operands)
-        is_plain = not any(name.startswith(("scf.", "arith.bitcast")) for name in body)
-        takes = op.name in _RESHAPES or (op.name.startswith("linalg.") and op.name != "linalg.fill")
-        if not (takes and is_plain and (computes or follows)):
+        if not (computes or follows):
             return False
         new = op.clone(ip=ir.InsertionPoint(op)).operation
         first_output = len(op.operands) - len(op.results)
         for position, value in enumerate(op.operands):
-            if op.name in _RESHAPES or op.name in _COPIES or position >= first_output:
+            if op.name in (*_RESHAPES, *_OF_ONE_TYPE) or position >= first_output:
                 new.operands[position] = self._widened(value, new)
-            elif op.name in ("linalg.generic", "linalg.reduce") and not _is_product(op):
+            elif op.name in _WITH_THEIR_OWN_BODY and not _is_product(op):
                 new.operands[position] = self._wide.get(value, value)
         if len(new.regions):
             _widen_body(new)
