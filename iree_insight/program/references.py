@@ -85,3 +85,8 @@ class Timed(NamedTuple):
 def node_key(node: Origin) -> str:
     """What both sides call a node: its name, or else its line and its module."""
     return node.names[0] if node.names else node.id
+
+
+def argument_key(position: int) -> str:
+    """What both sides call an argument that they write, since their own names may differ."""
+    return f"argument {position}"

@@ -12,7 +12,7 @@ from iree_insight.model.invocation import Invocation
 from iree_insight.verify.references import open_reference
 from iree_insight.verify.rows import row_of_outcome
 from iree_insight.verify.subject import Subject
-from iree_insight.verify.verification import outcomes_of, telling_inputs
+from iree_insight.verify.verification import outcomes_of_calls, telling_inputs
 
 _FULL_PRECISION = Candidate(
     (
@@ -45,9 +45,9 @@ def output_errors(
     found: list[OutputError | InsightError] = []
     for subject in subjects:
         try:
-            outcomes = outcomes_of(
-                subject.run(subject.converted(inputs), len(expected)), expected, title
-            )
+            own = subject.converted(inputs)
+            actual = subject.run(own, len(expected))
+            outcomes = outcomes_of_calls(subject.workload, own, actual, expected, reference, title)
         except InsightError as error:
             found.append(error)
             continue

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from iree_insight.errors import InsightError
+from iree_insight.errors import InsightError, one_line
 from iree_insight.experiment.workload import Workload, read_arrays
 from iree_insight.model.invocation import Invocation
 from iree_insight.program.arrays import Array
@@ -31,6 +31,10 @@ class Reference(NamedTuple):
     run: Callable[[Sequence[Array], int], list[list[Result]]]
     walk: Callable[[Sequence[Array]], contextlib.AbstractContextManager[Child]] | None = None
     subject: Subject | None = None
+
+    @property
+    def shows_state(self) -> bool:
+        return self.walk is not None
 
 
 @contextlib.contextmanager
@@ -119,6 +123,7 @@ def _another_compile(other: Subject, title: str) -> Reference:
 def _function(function: Callable[..., object], subject: Subject) -> Reference:
     """It is the user's own, so it runs here. A PyTorch module is given tensors."""
     torch, name = sys.modules.get("torch"), getattr(function, "__name__", type(function).__name__)
+    title = "the function" if name == "<lambda>" else name
 
     def argument(values: Array, is_tensor: bool) -> Any:
         if not is_tensor:
@@ -130,9 +135,15 @@ def _function(function: Callable[..., object], subject: Subject) -> Reference:
 
     def run(inputs: Sequence[Array], calls: int) -> list[list[Result]]:
         kinds = (one.is_tensor for one in subject.workload.entry.arguments)
-        return [_outputs(function(*map(argument, inputs, kinds)))]
+        arguments = [*map(argument, inputs, kinds)]
+        try:
+            outputs = function(*arguments)
+        except Exception as error:  # It is the user's code, and may take other made-up inputs.
+            cause = one_line(f"{type(error).__name__}: {error}")
+            raise InsightError(f"The reference, {title}, raised {cause:.300}") from error
+        return [_outputs(outputs)]
 
-    return Reference(lambda: "the function" if name == "<lambda>" else name, run)
+    return Reference(lambda: title, run)
 
 
 def _saved_outputs(given: object, subject: Subject) -> Reference:

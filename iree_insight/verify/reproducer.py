@@ -49,7 +49,9 @@ def write_reproducer(
     operands: list[tuple[int, Array]] = []
     with subject.traced(inputs, wanted=trace.probe.dispatch) as (child, probed):
         if not probed.dispatch:
-            raise InsightError("This dispatch has operands that a function cannot take.")
+            raise InsightError(
+                "A dispatch with data-tiled tensors or float scalars cannot run alone."
+            )
 
         def keep(number: int, step: Step, values: Array) -> None:
             """In a loop, the wanted run is the one that gives the trace's values again."""

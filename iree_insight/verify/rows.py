@@ -28,17 +28,20 @@ from iree_insight.verify.traces import Trace
 _ROUNDING = Difference(
     "rounding", "No layer has an error of its own. The layers enlarge each other's rounding."
 )
+# The layers of a second call are not compared, so the first call must vouch for its rounding.
+_GROWTH_IN_A_CALL = 10
 Row = tuple[Compared, Trace | None]
 
 
 class Outcome(NamedTuple):
-    """An output or a piece of state after a call. The reference may lack the state."""
+    """An output or a piece of state after a call. The reference may lack the state's `key`."""
 
     name: str
     kind: Kind
     actual: Array
     expected: Array | None
     call: int = 0
+    key: str = ""
 
 
 class Layers(NamedTuple):
@@ -59,19 +62,28 @@ def rows_of(
 ) -> list[Row]:
     """In the order computed. A trace that is an output has one row, as that output."""
     between = {one: _intermediate(one, layers) for one in traces}
-    is_explained = bool(layers and layers.run.gives_the_outputs)
     has_fault = any(row.status == "diverges" for row in between.values())
     scores = [
         v for v in (*inputs, *(o.expected for o in outcomes)) if v is not None and is_float(v)
     ]
     rest: list[Row] = []
-    for outcome in outcomes:
-        row, made_by = row_of_outcome(outcome, precision, scores), _maker(outcome, traces)
+    results = [(row_of_outcome(one, precision, scores), _maker(one, traces)) for one in outcomes]
+    spoiled = _downstream([one for row, one in results if one and row.status == "diverges"])
+    first_errors = (
+        row.error for one, (row, _) in zip(outcomes, results, strict=True) if not one.call
+    )
+    most_later = _GROWTH_IN_A_CALL * max(filter(None, first_errors), default=0)
+    any_diverges = False
+    for outcome, (row, made_by) in zip(outcomes, results, strict=True):
         own = between[made_by] if made_by else None
-        if row.status == "diverges" and (has_fault or is_explained):
+        follows_a_result = any_diverges if outcome.call else made_by in spoiled
+        is_explained = _is_rechecked(outcome, made_by, layers) and (
+            not outcome.call or (row.error or 0) <= most_later
+        )
+        if row.status == "diverges" and (has_fault or is_explained or follows_a_result):
             row.status = "inherited"
-            row.cause, row.detail = (None, "") if has_fault else _ROUNDING
-        has_fault = has_fault or row.status == "diverges"
+            row.cause, row.detail = (None, "") if has_fault or not is_explained else _ROUNDING
+        any_diverges = any_diverges or row.status == "diverges"
         if own:
             row.command_id, row.own_error = own.command_id, own.own_error
         if made_by and own and own.kind == "intermediate":
@@ -110,7 +122,7 @@ def _intermediate(trace: Trace, layers: Layers | None) -> Compared:
 
 
 def row_of_outcome(outcome: Outcome, precision: Precision, scores: Sequence[Array]) -> Compared:
-    name, kind, actual, expected, _ = outcome
+    name, kind, actual, expected, *_ = outcome
     row = Compared(name, kind, None, mlir_dtype(actual.dtype), actual.shape, "unmatched")
     row.nans = count_nans(actual)
     if expected is None or (is_all_nan(actual) and is_all_nan(expected)):
@@ -135,6 +147,22 @@ def _maker(outcome: Outcome, traces: Sequence[Trace]) -> Trace | None:
     data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
     same = (t for t in alike if np.array_equal(t.values.reshape(-1).view(np.uint8), data))
     return None if outcome.call else next(same, None)
+
+
+def _is_rechecked(outcome: Outcome, made_by: Trace | None, layers: Layers | None) -> bool:
+    """Whether the reference gave it too, once each of its layers had IREE's inputs."""
+    if not (layers and layers.run.gives_the_outputs):
+        return False
+    is_given = outcome.kind == "output" or any(key == outcome.key for key, *_ in layers.run.results)
+    return is_given or bool(made_by and layers.run.clears(made_by))
+
+
+def _downstream(traces: Sequence[Trace]) -> set[Trace]:
+    found, waiting = set[Trace](), [*traces]
+    for trace in waiting:
+        waiting += [one for one in trace.consumers if one not in found]
+        found.update(trace.consumers)
+    return found
 
 
 def _suspects(trace: Trace, layers: Layers | None) -> list[Trace]:

@@ -17,7 +17,7 @@ from iree_insight.experiment.workload import Workload
 from iree_insight.model.compile import compiling
 from iree_insight.model.module import build_module, module_request, tuned_executables
 from iree_insight.program.arrays import Array, numpy_dtype
-from iree_insight.program.references import Probed, ProbedModule, Result, Setup
+from iree_insight.program.references import Probed, ProbedModule, Result, Setup, argument_key
 from iree_insight.toolchain import cache
 from iree_insight.toolchain.flags import flag_name, merged
 from iree_insight.toolchain.jobs import run_job
@@ -73,7 +73,7 @@ class Subject:
         found: list[list[Result]] = [[] for _ in range(calls)]
         for (call, position, is_argument), values in slots.items():
             if is_argument:
-                found[call].append((self.workload.entry.arguments[position].name, "state", values))
+                found[call].append((argument_key(position), "state", values))
             else:
                 found[call].append((f"output {position}", "output", values))
         return found

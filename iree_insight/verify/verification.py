@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from iree_insight.experiment.made_up import STYLES
 from iree_insight.experiment.runner import open_runner
 from iree_insight.experiment.workload import Workload
 from iree_insight.program.arrays import Array
-from iree_insight.program.references import Result
+from iree_insight.program.references import Result, argument_key
 from iree_insight.toolchain import process
 from iree_insight.toolchain.parallel import in_parallel, local_width
 from iree_insight.verify.pairing import Pairing
@@ -73,7 +73,7 @@ def verify(subject: Subject, given: object, tolerance: float | None, folder: Pat
                 layers = Layers(run, errors, pairing.steps)
             expected[0] += _missing_state(expected[0], results)
         title = reference.title()
-    outcomes = outcomes_of(actual, expected, title)
+    outcomes = outcomes_of_calls(subject.workload, inputs, actual, expected, reference, title)
     rows = rows_of(subject.workload, traces, layers, outcomes, precision, inputs)
     passed, reason = _verdict(outcomes, [row for row, _ in rows], layers, precision, inputs)
     allowed = precision.tolerance_for(*(one.actual for one in outcomes))
@@ -109,10 +109,39 @@ def telling_inputs(
     return found
 
 
-def outcomes_of(
-    actual: Sequence[Sequence[Result]], expected: Sequence[Sequence[Result]], title: str
+def outcomes_of_calls(
+    workload: Workload,
+    inputs: Sequence[Array],
+    actual: Sequence[Sequence[Result]],
+    expected: Sequence[Sequence[Result]],
+    reference: Reference,
+    title: str,
 ) -> list[Outcome]:
-    """Outputs go by position, and state by name."""
+    """An argument that one side alone writes is compared with what the other left in it."""
+    arguments = {
+        argument_key(n): pair
+        for n, pair in enumerate(zip(workload.entry.arguments, inputs, strict=True))
+    }
+
+    def completed(side: Sequence[Result], other: Sequence[Result]) -> list[Result]:
+        left: list[Result] = [
+            (key, kind, arguments[key][1])
+            for key, kind, _ in _missing_state(side, other)
+            if reference.shows_state and key in arguments and not arguments[key][0].is_buffer
+        ]
+        return [*side, *left]
+
+    ours, theirs = [*map(completed, actual, expected)], [*map(completed, expected, actual)]
+    return _outcomes_of(ours, theirs, title, {key: one.name for key, (one, _) in arguments.items()})
+
+
+def _outcomes_of(
+    actual: Sequence[Sequence[Result]],
+    expected: Sequence[Sequence[Result]],
+    title: str,
+    names: Mapping[str, str],
+) -> list[Outcome]:
+    """Outputs go by position, and state by key. `names` are those of the keys that have one."""
     found = []
     for call, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
         own, other = ([one for one in side if one[1] == "output"] for side in (ours, theirs))
@@ -123,9 +152,10 @@ def outcomes_of(
         for (name, _, values), (their_name, _, wanted) in zip(own, other, strict=True):
             found.append(Outcome((their_name or name) + again, "output", values, wanted, call))
         state = {name: values for name, kind, values in theirs if kind == "state"}
-        for name, kind, values in ours:
+        for key, kind, values in ours:
             if kind == "state":
-                found.append(Outcome(name + again, kind, values, state.get(name), call))
+                name = names.get(key, key) + again
+                found.append(Outcome(name, kind, values, state.get(key), call, key))
     return found
 
 
@@ -177,7 +207,7 @@ def _agree(
     inputs: Sequence[Array],
 ) -> bool:
     with contextlib.suppress(InsightError):
-        return _check(outcomes_of([actual], [expected], ""), precision, inputs)[0] != "differs"
+        return _check(_outcomes_of([actual], [expected], "", {}), precision, inputs)[0] != "differs"
     return False
 
 

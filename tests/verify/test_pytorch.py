@@ -19,15 +19,16 @@ class Block(nn.Module):
 
 
 class Accumulator(nn.Module):
-    def __init__(self, decay):
+    def __init__(self, decay, caches=True):
         super().__init__()
-        self.decay = decay
+        self.decay, self.caches = decay, caches
         self.register_buffer("total", torch.ones(4, 8))
 
     def forward(self, x, cache):
         before = self.total.tanh()
         self.total.mul_(self.decay).add_(x)
-        cache.add_(x)
+        if self.caches:
+            cache.add_(x)
         return before * x
 
 
@@ -73,3 +74,7 @@ def test_state_is_compared_also_where_the_first_output_does_not_show_it():
     assert not rows.attrs["passed"]
     assert rows.loc[["output 0", "total"], "status"].tolist() == ["agrees", "diverges"]
     assert rows.loc["output 0 of a second call", "status"] == "inherited"
+    forgetful = torch.export.export(Accumulator(0.5, caches=False), arguments)
+    rows = analysis.verify(reference=forgetful, reproducer=False)
+    assert not rows.attrs["passed"]
+    assert rows.query("status == 'diverges'")["name"].tolist() == ["cache"]

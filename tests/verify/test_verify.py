@@ -138,6 +138,38 @@ def test_a_function_and_saved_outputs_serve_mlir(tmp_path):
     assert "at [2, 3]" in row["detail"]
 
 
+def test_an_output_inherits_only_from_one_that_it_is_made_of():
+    nodes = [
+        models.node("MatMul", "x w", "first"),
+        models.node("MatMul", "first w", "second"),
+        models.node("MatMul", "w x", "apart"),
+    ]
+    x, w = normal(8, 8), normal(8, 8, seed=1)
+    analysis = ii.analyze(models.model(nodes, {"x": x}, {"w": w}, ("second", "first", "apart")))
+    rows = analysis.verify([x], reference=[2 * x @ w @ w, 2 * x @ w, x], reproducer=False)
+    statuses = rows.set_index("name").loc[["output 0", "output 1", "output 2"], "status"]
+    assert statuses.tolist() == ["inherited", "diverges", "diverges"]
+
+
+def test_a_fault_that_only_a_second_call_shows_is_no_rounding():
+    def remembering(gain):
+        kind = "tensor<32xf16>"
+        return ii.analyze(f"""
+        util.global private mutable @last = dense<0.0> : {kind}
+        func.func @main(%x: {kind}) -> {kind} {{
+          %last = util.global.load @last : {kind}
+          %gain = arith.constant dense<{gain}> : {kind}
+          %echo = arith.mulf %last, %gain : {kind}
+          %y = arith.addf %x, %echo : {kind}
+          util.global.store %y, @last : {kind}
+          return %y : {kind}
+        }}""")
+
+    rows = remembering(0.5).verify(reference=remembering(0.75), reproducer=False)
+    assert not rows.attrs["passed"]
+    assert list(diverging(rows)["name"]) == ["output 0 of a second call"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -145,6 +177,8 @@ def test_a_function_and_saved_outputs_serve_mlir(tmp_path):
         ({"reference": [np.zeros((4, 6))]}, "on the inputs that gave them"),
         ({"reference": lambda a, b: (a, b)}, "from the module is 1, and from the function 2"),
         ({"reference": lambda a, b: "text"}, "gives a str"),
+        ({"reference": lambda a, b: a + b}, "the function, raised ValueError: operands could not"),
+        ({"reference": chain()}, "takes 1 input, and the module takes 2"),
         ({"reference": np.matmul, "tolerance": -1}, "tolerance must be"),
     ],
 )

@@ -14,14 +14,14 @@ from torch.fx import Interpreter, Node
 
 from iree_insight.errors import InsightError
 from iree_insight.program.arrays import Array
-from iree_insight.program.references import Result, Step, Timed, node_key
+from iree_insight.program.references import Result, Step, Timed, argument_key, node_key
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers.torch_file import TorchFile
 from iree_insight.worker.importers.torch_loading import load, read_tensor
 from iree_insight.worker.importers.torch_mlir import origins_of_nodes
 from iree_insight.worker.jobs.archives import parameter_bytes
 from iree_insight.worker.references import parts
-from iree_insight.worker.references.reference import Reference, Visit, visit_parts
+from iree_insight.worker.references.reference import Reference, Visit, require_inputs, visit_parts
 from iree_insight.worker.torch_compat import is_fake, version_of
 
 _LAYOUT_OPS = ("view", "reshape", "permute", "transpose", "t", "contiguous", "expand", "unsqueeze")
@@ -40,6 +40,11 @@ class TorchReference(Reference):
         self._file, self._archives = TorchFile(source), archives
         self._program, self._stored, _ = load(self._file)
         self._origins = origins_of_nodes(self._program)
+        self._inputs = [
+            spec.arg.name
+            for spec in self._program.graph_signature.input_specs
+            if spec.kind is InputKind.USER_INPUT and not isinstance(spec.arg, ConstantArgument)
+        ]
         self._arguments: dict[str, Any] = {}
         self._versions: dict[str, int] = {}
         self._given: list[tuple[torch.Tensor, Array]] = []
@@ -130,6 +135,7 @@ class TorchReference(Reference):
 
     def _reset(self) -> None:
         """Gives the graph's arguments their first values. Only a written weight is read again."""
+        require_inputs(self._file.name, len(self._inputs), self.inputs)
         nodes = {node.name: node for node in self._program.graph.find_nodes(op="placeholder")}
         inputs, written, self._given = iter(self.inputs), self._written(), []
         for spec in self._program.graph_signature.input_specs:
@@ -177,6 +183,7 @@ class TorchReference(Reference):
                     arguments[spec.target].copy_(value)
             elif value is not None:
                 outputs.append(_array(torch.as_tensor(value)))
+        targets |= {name: argument_key(n) for n, name in enumerate(self._inputs)}
         state = {targets[name]: _array(self._arguments[name]) for name in sorted(self._written())}
         found: list[Result] = [(f"output {n}", "output", one) for n, one in enumerate(outputs)]
         return found + [(name, "state", one) for name, one in state.items()]

@@ -23,7 +23,7 @@ from iree_insight.worker.importers.onnx_model import load_model, name_nodes, nam
 from iree_insight.worker.importers.onnx_nodes import all_nodes, failure
 from iree_insight.worker.readers.origins import layer_of_node
 from iree_insight.worker.references import parts
-from iree_insight.worker.references.reference import Reference, Visit, visit_parts
+from iree_insight.worker.references.reference import Reference, Visit, require_inputs, visit_parts
 
 _NEWEST_IR_VERSION = 10
 _LAYOUT_OPS = ("ReorderInput", "ReorderOutput", "Transpose", "Reshape", "Squeeze", "Unsqueeze")
@@ -112,6 +112,7 @@ class OnnxReference(Reference):
 
     def _feed(self) -> dict[str, Any]:
         """IREE's integers have no sign, so each input gets the type that the model declares."""
+        require_inputs(self._source.name, len(self._names), self.inputs)
         declared = {one.name: one.type.tensor_type.elem_type for one in self._model.graph.input}
         return {
             name: values.astype(helper.tensor_dtype_to_np_dtype(declared[name]), copy=False)

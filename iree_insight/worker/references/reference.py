@@ -9,10 +9,19 @@ import numpy as np
 from iree_insight.errors import InsightError
 from iree_insight.program.arrays import Array
 from iree_insight.program.references import Result, Step, Timed
+from iree_insight.units import plural
 from iree_insight.worker.references.parts import Part
 
 Visit = Callable[[Step, Callable[[], Array]], Array | None]
 """Is shown each tensor, and can read it. What it returns takes that tensor's place."""
+
+
+def require_inputs(model: str, wanted: int, inputs: Sequence[Array]) -> None:
+    if wanted != len(inputs):
+        raise InsightError(
+            f"The reference, {model}, takes {plural(wanted, 'input')}, and the module takes "
+            f"{len(inputs):,}."
+        )
 
 
 def visit_parts(visit: Visit, whole: Step, parts: Iterable[Part]) -> None:
