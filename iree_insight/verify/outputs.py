@@ -37,7 +37,7 @@ def output_errors(
     """The reference's title, and each compile's result. Raises if the reference proves nothing."""
     first = subjects[0]
     with open_reference(first, given, folder) as reference:
-        inputs, expected = telling_inputs(first.workload, reference, 1 + first.workload.has_state)
+        inputs, expected = telling_inputs(first.workload, reference)
         title = reference.title()
     tensors = [Tensor(name, values) for call in expected for name, _, values in call]
     if reason := why_uninformative(tensors):

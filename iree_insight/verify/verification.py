@@ -53,9 +53,8 @@ def verify(subject: Subject, given: object, tolerance: float | None, folder: Pat
         precisions = [precision_of(one.model.program) for one in subjects]
         epsilon = max(one.epsilon for one in precisions)
         precision = Precision(epsilon, any(one.quantizes for one in precisions), tolerance)
-        calls = 2 if subject.workload.has_state else 1
         process.report("running the reference")
-        inputs, expected = telling_inputs(subject.workload, reference, calls)
+        inputs, expected = telling_inputs(subject.workload, reference)
         process.report("running the model")
         actual = subject.run(inputs, len(expected))
         traces, layers = list[Trace](), None
@@ -83,17 +82,23 @@ def verify(subject: Subject, given: object, tolerance: float | None, folder: Pat
 
 
 def telling_inputs(
-    workload: Workload, reference: Reference, calls: int
+    workload: Workload, reference: Reference
 ) -> tuple[list[Array], list[list[Result]]]:
     """The first style of made-up inputs on which the reference's outputs vary and hold no NaN.
 
-    IREE has no say in it, or inputs that show its fault could be passed over.
+    IREE has no say in it, or inputs that show its fault could be passed over. There is a
+    second call if either side has state, since the other may have lost it.
     """
+    has_state = workload.has_state or (reference.subject and reference.subject.workload.has_state)
+    arguments = {*map(argument_key, range(len(workload.entry.arguments)))}
     found, failure, least_faults = None, None, 3
     for style in STYLES if workload.makes_up_inputs else STYLES[:1]:
         inputs = workload.inputs(style)
         try:
-            results = reference.run(inputs, calls)
+            results = reference.run(inputs, 2 if has_state else 1)
+            written = {key for key, kind, _ in results[0] if kind == "state"}
+            if not has_state and written - arguments:
+                results = reference.run(inputs, 2)
         except InsightError as error:
             failure = failure or error
             continue

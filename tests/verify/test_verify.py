@@ -151,23 +151,32 @@ def test_an_output_inherits_only_from_one_that_it_is_made_of():
     assert statuses.tolist() == ["inherited", "diverges", "diverges"]
 
 
-def test_a_fault_that_only_a_second_call_shows_is_no_rounding():
-    def remembering(gain):
-        kind = "tensor<32xf16>"
-        return ii.analyze(f"""
-        util.global private mutable @last = dense<0.0> : {kind}
-        func.func @main(%x: {kind}) -> {kind} {{
-          %last = util.global.load @last : {kind}
-          %gain = arith.constant dense<{gain}> : {kind}
-          %echo = arith.mulf %last, %gain : {kind}
-          %y = arith.addf %x, %echo : {kind}
-          util.global.store %y, @last : {kind}
-          return %y : {kind}
-        }}""")
+def remembering(gain):
+    kind = "tensor<32xf16>"
+    return ii.analyze(f"""
+    util.global private mutable @last = dense<0.0> : {kind}
+    func.func @main(%x: {kind}) -> {kind} {{
+      %last = util.global.load @last : {kind}
+      %gain = arith.constant dense<{gain}> : {kind}
+      %echo = arith.mulf %last, %gain : {kind}
+      %y = arith.addf %x, %echo : {kind}
+      util.global.store %y, @last : {kind}
+      return %y : {kind}
+    }}""")
 
+
+def test_a_fault_that_only_a_second_call_shows_is_no_rounding():
     rows = remembering(0.5).verify(reference=remembering(0.75), reproducer=False)
     assert not rows.attrs["passed"]
     assert list(diverging(rows)["name"]) == ["output 0 of a second call"]
+
+
+def test_a_module_that_has_lost_its_state_does_not_pass():
+    kind = "tensor<32xf16>"
+    stateless = f"func.func @main(%x: {kind}) -> {kind} {{ return %x : {kind} }}"
+    rows = ii.analyze(stateless).verify(reference=remembering(0.5), reproducer=False)
+    assert not rows.attrs["passed"]
+    assert rows["status"].tolist() == ["agrees", "diverges"]
 
 
 @pytest.mark.parametrize(
