@@ -128,7 +128,7 @@ def read_slots(printed: str, files: Sequence[Path]) -> list[Array]:
 
 def _exports(module: Path) -> tuple[str, dict[str, _Signature]]:
     """The module's name, and the signature of each public function."""
-    finished = process.run([iree_program("iree-dump-module"), module])
+    finished = process.run([iree_program("iree-dump-module"), "--output=metadata", module])
     if failure := failure_of(finished):
         raise failure
     name = re.findall(r"^// @(.*) : version", finished.stdout, re.M)[0]

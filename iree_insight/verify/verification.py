@@ -177,9 +177,10 @@ def _build(subjects: Sequence[Subject]) -> str:
     tasks = {(one, "ships"): one.build for one in subjects}
     if not untraced:
         tasks |= {(one, "probed"): one.prober(one is not subjects[0]) for one in subjects}
+    tasks[subjects[0], "inputs"] = subjects[0].workload.inputs  # They may need the IR read again.
     for (_, which), made in in_parallel("generating code", tasks, local_width()).items():
         if isinstance(made, InsightError):
-            if which == "ships":
+            if which != "probed":
                 raise made
             untraced = f"The layers were not compared. {str(made).splitlines()[0]}"
     return untraced
