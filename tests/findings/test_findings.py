@@ -201,7 +201,8 @@ def test_start_up_tells_copied_parameters_from_other_constant_work():
 
 
 def test_parameters_that_are_read_as_they_are_are_no_finding():
-    assert rules(ii.analyze(CASES / "stream/external_weights.mlir")) == set()
+    """The program does sum 4,096 products in f16."""
+    assert rules(ii.analyze(CASES / "stream/external_weights.mlir")) == {"narrow_sums"}
 
 
 @pytest.mark.parametrize(
