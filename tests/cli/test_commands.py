@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import iree_insight as ii
 from iree_insight.cli import main
 from iree_insight.cli.output import print_frame
 from iree_insight.toolchain import health
@@ -75,13 +76,17 @@ def test_flags_follow_two_dashes():
     assert figures(source, "--", "--iree-opt-const-eval=false")["init_dispatches"] == 1
 
 
-def test_every_frame_prints_in_every_format():
-    source = CASES / "stream/folded_weight.mlir"
+def test_every_frame_prints_in_every_format(tmp_path):
+    analysis = ii.analyze(model := CASES / "stream/folded_weight.mlir")
+    analysis.verify(reference=analysis)
+    analysis.benchmark(against=analysis)
+    saved = analysis.save(tmp_path / "run.insight")
     [choices] = (
         p.type.choices for p in main.get_command(None, "stats").params if p.name == "frame"
     )
     printed = {}
     for frame in choices:
+        source = saved if frame in ("verification", "layer_times") else model
         rows = json.loads(cli("stats", source, "--frame", frame, "--format", "json"))
         printed[frame] = rows
         text = cli("stats", source, "--frame", frame, "--format", "csv")

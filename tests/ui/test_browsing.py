@@ -166,7 +166,8 @@ def test_figures_that_differ_say_why(show, notebook):
     dashboard = show(tab="Findings")
     net = int(notebook.python("int(a.bridge['bytes'].iloc[-1] - a.bridge['bytes'].iloc[0])"))
     grown = f"{net / 1024:.2f} KiB"
-    expect(dashboard.get_by_role("article")).to_contain_text(re.compile(f"768.00 KiB.*{grown}"))
+    card = dashboard.get_by_role("article", name="Widened constants")
+    expect(card).to_contain_text(re.compile(f"768.00 KiB.*{grown}"))
     open_tab(dashboard, "Constants")
     expect(block(dashboard, "bridge")).to_contain_text(f"+{grown} in all")
     # 128 × 2,048 elements, from one byte each to four.

@@ -123,7 +123,7 @@ class Handler(Generic[S]):
             return self._publish(answer)
 
     def _start_due(self) -> None:
-        edit = None if self._tasks else self.state.due_edit(self._tab)
+        edit = None if self._tasks else self.view.due_edit(self.state, self._tab)
         if edit and edit not in self._tried:
             self._tried.append(edit)
             self._replay([edit])

@@ -22,10 +22,6 @@ class ViewState:
     ui: Mapping[str, Any] = field(default_factory=dict)
     live: bool = True
 
-    def due_edit(self, tab: str) -> Json | None:
-        """An edit that fetches what this tab is waiting for. The handler tries each one once."""
-        return None
-
 
 S = TypeVar("S", bound=ViewState)
 
@@ -73,7 +69,8 @@ class View(Generic[S]):
     that bring back what tasks have found, which apply once the tasks of the choices have ended.
     `pack` gives what a file must hold besides the result, and `unpack` applies that to the first
     state of the reopened result, with no tool. `finish` does the work that a live dashboard leaves
-    to a button, and that an exported report should not lack.
+    to a button, and that an exported report should not lack. `due_edit` gives the edit that
+    fetches what a tab is waiting for, and the handler tries each such edit once.
     """
 
     header: Part[S]
@@ -88,3 +85,4 @@ class View(Generic[S]):
     pack: Callable[[S], object] = lambda state: None
     unpack: Callable[[S, Stored], S] = lambda state, stored: state
     finish: Callable[[S], object] = lambda state: None
+    due_edit: Callable[[S, str], Json | None] = lambda state, tab: None

@@ -15,7 +15,7 @@ from iree_insight.cost.settings import other_settings
 from iree_insight.device import checks
 from iree_insight.device.choose import choose, completed
 from iree_insight.device.description import DeviceDesc
-from iree_insight.device.flags import target_flags
+from iree_insight.device.flags import codegen_flags, target_flags
 from iree_insight.errors import InsightError
 from iree_insight.experiment.measure import measure
 from iree_insight.experiment.runner import open_runner
@@ -120,6 +120,16 @@ def without_code(state: State) -> list[tuple[Invocation, DeviceDesc]]:
     if target_flags(editing.unedited) == target_flags(editing.device):
         calls.append((call, editing.unedited))
     return [one for one in dict.fromkeys(calls) if known_codes(*one) is None]
+
+
+def due_edit(state: State, tab: str) -> Json | None:
+    """The Device tab goes on from the rough estimate to that from the code."""
+    if tab != "device" or state.first.model.attachments.is_from_file:
+        return None
+    if is_for_another_target(state) or not without_code(state):
+        return None
+    flags = *state.invocation.program.provenance.flags, *codegen_flags(state.editing.device)
+    return {"edit": "price_code", "name": flags, "unasked": True}
 
 
 def run_price_code(state: State, edit: Json) -> Task[State]:

@@ -150,6 +150,7 @@ VIEW: View[State] = View(
         "line": "Source",
         "on": "Device",
     },
+    due_edit=tasks.due_edit,
     choices=keeping.choices,
     outcomes=keeping.outcomes,
     pack=keeping.pack,

@@ -8,10 +8,8 @@ from iree_insight.cost.devices import system_for
 from iree_insight.derived import recently_derived
 from iree_insight.device.checks import Access, Canonicalized, Limits
 from iree_insight.device.description import SystemDesc
-from iree_insight.device.flags import codegen_flags
 from iree_insight.interpret.binding import Binding
 from iree_insight.model.invocation import Invocation
-from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.device.editing import DeviceState
 
 
@@ -69,17 +67,6 @@ class State(DeviceState):
     def on_screen(self) -> Invocation:
         """The invocation, with the device that its times are drawn for."""
         return _with_device(self.invocation, *self.editing.now)
-
-    def due_edit(self, tab: str) -> Json | None:
-        """The Device tab goes on from the rough estimate to that from the code."""
-        from iree_insight.ui.device import tasks
-
-        if tab != "device" or self.first.model.attachments.is_from_file:
-            return None
-        if tasks.is_for_another_target(self) or not tasks.without_code(self):
-            return None
-        flags = *self.invocation.program.provenance.flags, *codegen_flags(self.editing.device)
-        return {"edit": "price_code", "name": flags, "unasked": True}
 
     def recompiled(self, invocation: Invocation) -> "State":
         """This state with another compile of the source, at the current function and shapes."""

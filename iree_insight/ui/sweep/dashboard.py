@@ -36,6 +36,7 @@ def sweep_dashboard(swept: SweepResult) -> Handler[State]:
         outcomes=points.outcomes,
         pack=points.pack,
         unpack=points.unpack,
+        due_edit=State.due_edit,
     )
     return Handler(view, State(swept=swept))
 

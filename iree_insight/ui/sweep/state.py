@@ -37,7 +37,7 @@ class State(ViewState):
 
     def due_edit(self, tab: str) -> Json | None:
         point = self.point(self.chosen)
-        edit = point and point.due_edit(tab)
+        edit = point and VIEW.due_edit(point, tab)
         return edit | {"point": self.chosen} if edit else None
 
     def with_point(self, index: int, point: PointState) -> "State":

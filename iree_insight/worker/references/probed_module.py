@@ -1,6 +1,5 @@
 """One of IREE's modules, compiled with probes that hand out each dispatch's results."""
 
-import ctypes
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -82,11 +81,11 @@ class ProbedReference(Reference):
 
     def _probes(self) -> Any:
         interface = runtime.PyModuleInterface(MODULE, lambda _: self)
-        interface.export(TENSOR_PROBE, "0Ir_r", ProbedReference._on_tensor)
-        interface.export(INDEX_PROBE, "0II_v", ProbedReference._on_index)
+        interface.export(TENSOR_PROBE, "0Ir_r", ProbedReference.on_tensor)
+        interface.export(INDEX_PROBE, "0II_v", ProbedReference.on_index)
         return interface.create()
 
-    def _on_tensor(self, number: int, reference: Any) -> Any:
+    def on_tensor(self, number: int, reference: Any) -> Any:
         probe, view = self._module.probes[number], reference.deref(runtime.HalBufferView)
         if probe.role == "state":
             self._state[probe.name] = self._read(view, probe.dtype)
@@ -95,7 +94,7 @@ class ProbedReference(Reference):
         forced = self._visit(step, lambda: self._read(view, probe.dtype))
         return reference if forced is None else self._view(forced, probe.dtype).ref
 
-    def _on_index(self, number: int, value: int) -> None:
+    def on_index(self, number: int, value: int) -> None:
         self._visit(Step(self._module.probes[number].name, (), (), number), lambda: np.array(value))
 
     def _result(self, value: Any) -> Array:
@@ -140,5 +139,5 @@ def _element_type(dtype: str) -> int:
 def _dtype(element_type: int) -> str:
     for kind, number in _NUMERICAL_TYPES.items():
         if number == element_type >> 24:
-            return f"{kind.removeprefix('s')}{ctypes.c_uint8(element_type).value}"
+            return f"{kind.removeprefix('s')}{element_type & 0xFF}"
     return next(dtype for dtype in _NAMED_TYPES if _element_type(dtype) == element_type)
