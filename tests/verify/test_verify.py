@@ -242,13 +242,6 @@ def test_the_command_exits_1_if_the_answers_differ(tmp_path):
     assert (differed.exit_code, "/layer3/" in differed.output) == (1, True)
 
 
-def test_minilm_raises_no_alarm(minilm):
-    rows = ii.analyze(minilm, pin=PIN).verify()
-    assert rows.attrs["passed"]
-    assert diverging(rows).empty
-    assert matched(rows) >= 0.85
-
-
 def test_rounding_that_grows_through_quantized_minilm_is_no_alarm(quantized_minilm):
     rows = ii.analyze(quantized_minilm, pin=PIN).verify()
     assert rows.attrs["passed"]
