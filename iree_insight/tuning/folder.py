@@ -9,7 +9,6 @@ import msgspec
 from iree_insight.errors import InsightError
 from iree_insight.model.compile import checkpoint_of
 from iree_insight.model.compiled import CompiledModel
-from iree_insight.model.host_cpu import named_cpu_flags
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.module import module_flags, module_request, tuned_executables
 from iree_insight.toolchain import cache, process
@@ -52,8 +51,11 @@ def write_files(invocation: Invocation, cpu_flags: Sequence[str], folder: Path) 
 
 
 def _for_cpu(model: CompiledModel, cpu_flags: Sequence[str]) -> CompiledModel:
-    """On another machine than the one that tuned it, "host" would give other kernels."""
-    if named_cpu_flags(model.request()) == tuple(cpu_flags):
+    """A tuned kernel's file holds its target, which must be that of `flags.txt` to the letter.
+
+    IREE spells the features of "host" and of the named CPU differently, and cannot link the two.
+    """
+    if not cpu_flags:
         return model
     made = model.program.provenance
     made = msgspec.structs.replace(made, flags=merged(made.flags, cpu_flags))
