@@ -8,16 +8,12 @@ from onnx import TensorProto
 import iree_insight as ii
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.rewrites import wide_arithmetic
+from tests.findings.test_findings import finding
 from tests.verify import models
 from tests.verify.models import node, normal
 
 KEEP_F64 = "--iree-input-demote-f64-to-f32=false"
 ONES = [np.ones((8, 4096), np.float16), np.ones((4096, 16), np.float16)]
-
-
-def finding(analysis, rule):
-    [(_, row)] = analysis.findings.query("rule == @rule").iterrows()
-    return row
 
 
 def test_a_long_sum_in_f16_stops_at_2048_and_the_rewrite_mends_it():
