@@ -1,5 +1,6 @@
 """The one catalogue of the flags and rewrites that findings, sweeps and the tuner propose."""
 
+import json
 import re
 from typing import NamedTuple
 
@@ -38,6 +39,18 @@ CHANNELS_LAST = _rewriting("convolutions with their channels last", "channels-la
 NARROW_INTEGERS = _rewriting("integer matmuls in the narrowest exact type", "narrow-integers")
 HOIST_LAYOUTS = _rewriting("weights laid out ahead of time", "hoist-layouts")
 WIDE_ARITHMETIC = _rewriting("sums and elementwise arithmetic in f32", "wide-arithmetic")
+DECOMPOSE_ATTENTION = _rewriting("attention as two matmuls and a softmax", "decompose-attention")
+SPLIT_REDUCTIONS = _rewriting("long reductions split over the cores", "split-reductions")
+INTEGER_PRODUCTS = _rewriting(
+    "quantized products in integers, with their zero points folded out", "integer-products"
+)
+# The first three bring a model's layers into the forms that the linked kernels take.
+LINKED_KERNELS = Suggestion(
+    "kernels written for each layer's algorithm and shape, linked into the module",
+    Candidate(
+        rewrites=("decompose-attention", "split-reductions", "integer-products", "linked-kernels")
+    ),
+)
 
 KEEP_F64 = _adding("keep f64", "--iree-input-demote-f64-to-f32=false")
 FUSION = _adding("fuse more aggressively", "--iree-dispatch-creation-enable-aggressive-fusion")
@@ -94,8 +107,9 @@ def growth_limit(size: int) -> Suggestion:
 
 
 def how_to_rewrite(suggestion: Suggestion) -> str:
-    [name] = suggestion.candidate.rewrites
-    return f'compile with rewrites=["{name}"], or --rewrite {name}'
+    names = suggestion.candidate.rewrites
+    options = " ".join(f"--rewrite {name}" for name in names)
+    return f"compile with rewrites={json.dumps(names)}, or {options}"
 
 
 def still_to_try(candidate: Candidate, made: Provenance) -> Candidate | None:
