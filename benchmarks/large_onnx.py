@@ -52,10 +52,12 @@ def peak_mib(who: int) -> float:
 
 def analyse(path: str) -> dict[str, float]:
     import iree_insight as ii
+    from iree_insight.toolchain.forking import stop_servers
 
     started = time.perf_counter()
     analysis = ii.analyze(path)
     traced = analysis.constants.query("name.str.startswith('layers.')")
+    stop_servers()
     return {
         "traced_bytes": int(traced["bytes"].sum()),
         "seconds": time.perf_counter() - started,

@@ -25,10 +25,12 @@ BIN = Path(sys.executable).parent
 ANALYZE = """
 import json, re, resource, sys, time
 import iree_insight as ii
+from iree_insight.toolchain.forking import stop_servers
 ii.analyze
 start = time.perf_counter()
 a = ii.analyze(sys.argv[1], pin=json.loads(sys.argv[2]))
 a.summary, a.constants, a.commands
+stop_servers()
 own = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 print(time.perf_counter() - start, own + resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """

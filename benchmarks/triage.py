@@ -10,6 +10,7 @@ import time
 from huggingface_hub import hf_hub_download
 
 import iree_insight as ii
+from iree_insight.toolchain.forking import stop_servers
 from iree_insight.toolchain.programs import iree_program
 
 TARGET_S = 120
@@ -21,6 +22,7 @@ def main() -> int:
         os.environ["IREE_INSIGHT_CACHE"] = f"{folder}/cache"
         started = time.monotonic()
         blockers = ii.triage(model, folder=f"{folder}/reproducers")
+        stop_servers()
         seconds, times = time.monotonic() - started, os.times()
         as_stated = []
         for row in blockers.itertuples():

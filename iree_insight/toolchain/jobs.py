@@ -1,4 +1,4 @@
-"""Run one of our own functions in a fresh Python, so that MLIR never loads in the caller.
+"""Run one of our own functions in a process of its own, so that MLIR never loads in the caller.
 
 A job is `function(payload, folder) -> bytes`, named as "module:function". Its first parameter's
 annotation is the payload's schema. `folder` is scratch space that the caller removes.
@@ -10,6 +10,7 @@ import os
 import sys
 import traceback
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 
@@ -17,6 +18,16 @@ from iree_insight.errors import InsightError
 from iree_insight.toolchain import process, within_job
 from iree_insight.toolchain.elision import elided
 from iree_insight.toolchain.refusals import refused_flag
+
+# What a fork server imports. None may start a thread, as onnxruntime does: a fork would lack it.
+_IREE_MODULES = (
+    "iree_insight.worker.jobs.program",
+    "iree_insight.worker.jobs.archives",
+    "iree_insight.worker.jobs.reference",
+    "iree_insight.worker.importers.onnx_model",
+    "iree_insight.worker.references.onnx_runtime",
+)
+_TORCH_MODULES = ("iree_insight.worker.importers.torch_loading",)
 
 
 class _Failure(msgspec.Struct):
@@ -32,9 +43,11 @@ def run_job(job: str, payload: object, *, tool: str = "IREE") -> bytes:
             (folder / "payload").write_bytes(msgspec.msgpack.encode(payload))
         except OSError as error:
             raise InsightError(f"Cannot write to {folder}: {error.strerror}.") from None
-        search = dict.fromkeys([*filter(None, sys.path), str(Path(__file__).parents[2])])
+        entries = [*filter(None, sys.path), str(Path(__file__).parents[2])]
+        search = dict.fromkeys(str(Path(entry).absolute()) for entry in entries)
         finished = process.run(
             [sys.executable, "-P", "-m", __name__, job, folder],
+            forked=(_TORCH_MODULES if tool == "PyTorch" else _IREE_MODULES, (job, str(folder))),
             env={
                 "PYTHONPATH": os.pathsep.join(search),
                 within_job.CALLERS_PATH: os.environ.get("PYTHONPATH", ""),
@@ -73,7 +86,9 @@ def announce(activity: str) -> None:
     print(f"{process.PROGRESS_MARK}{activity}", flush=True)
 
 
-def _serve(job: str, folder: Path) -> None:
+def main(job: str, scratch: str) -> NoReturn:
+    """In the job's own process: run it, and leave its result or its failure in the folder."""
+    folder = Path(scratch)
     try:
         module, name = job.split(":")
         function = getattr(importlib.import_module(module), name)
@@ -104,4 +119,4 @@ def _explain(error: Exception) -> _Failure:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], Path(sys.argv[2]))
+    main(*sys.argv[1:])

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from iree_insight.errors import InsightError
+from iree_insight.toolchain.forking import Fork, fork
 from iree_insight.toolchain.process_group import Group, process_group
 from iree_insight.toolchain.watchdog import removed_at_death
 
@@ -35,6 +36,7 @@ _WINDOWS_CRASHES = {
     0xC00000FD: "Stack overflow",
     0xC0000409: "Aborted",
 }
+_Child = subprocess.Popen[bytes] | Fork
 
 
 class Cancelled(BaseException):
@@ -195,26 +197,34 @@ def run(
     cwd: Path | None = None,
     stdin: Path | None = None,
     stdout: Path | None = None,
+    forked: tuple[tuple[str, ...], Sequence[str]] | None = None,
 ) -> Finished:
     """Run a program to its end, with no shell. An interrupt ends it and all that it started.
 
-    `stdin` and `stdout` are files for it to read and to write.
+    `stdin` and `stdout` are files for it to read and to write. A job gives its server's modules
+    and its own arguments as `forked`, and `argv` then runs only where there is no server.
     """
     check_cancelled()
+    check = _checker()
+    environment = {**os.environ, **(env or {})}
     with contextlib.ExitStack() as stack:
         try:
             group = stack.enter_context(process_group())
-            child = group.start(
-                [os.fspath(word) for word in argv],
-                stdin=stack.enter_context(stdin.open("rb")) if stdin else subprocess.DEVNULL,
-                stdout=stack.enter_context(stdout.open("wb")) if stdout else subprocess.PIPE,
-                stderr=subprocess.PIPE,  # A file would lose output in silence on a full disk.
-                env={**os.environ, **(env or {})},
-                cwd=cwd,
+            child: _Child | None = (
+                fork(*forked, environment, group.id, check, stack) if forked else None
+            )
+            child = child or stack.enter_context(
+                group.start(
+                    [os.fspath(word) for word in argv],
+                    stdin=stack.enter_context(stdin.open("rb")) if stdin else subprocess.DEVNULL,
+                    stdout=stack.enter_context(stdout.open("wb")) if stdout else subprocess.PIPE,
+                    stderr=subprocess.PIPE,  # A file would lose output in silence on a full disk.
+                    env=environment,
+                    cwd=cwd,
+                )
             )
         except (OSError, ValueError) as error:
             raise InsightError(f"Cannot run {argv[0]}: {error}.") from None
-        stack.enter_context(child)
         stack.callback(child.wait)
         stack.callback(group.kill)
         lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
@@ -222,10 +232,10 @@ def run(
         drain = threading.Thread(target=_drain, args=(child.stderr, stderr), daemon=True)
         drain.start()
         threading.Thread(target=_pump, args=(child, lines), daemon=True).start()
-        printed, activity = _follow(child, group, lines)
+        printed, activity = _follow(child, group, lines, check)
         group.kill()
         drain.join()
-    return Finished(child.returncode, printed, b"".join(stderr).decode(errors="replace"), activity)
+    return Finished(child.wait(), printed, b"".join(stderr).decode(errors="replace"), activity)
 
 
 def _drain(stream: IO[bytes], chunks: list[bytes]) -> None:
@@ -233,7 +243,7 @@ def _drain(stream: IO[bytes], chunks: list[bytes]) -> None:
         chunks.append(stream.read())
 
 
-def _pump(child: subprocess.Popen[bytes], lines: queue.SimpleQueue[str | None]) -> None:
+def _pump(child: _Child, lines: queue.SimpleQueue[str | None]) -> None:
     if child.stdout is None:
         child.wait()
     with contextlib.suppress(ValueError):  # The pipe is closed under us on an interrupt.
@@ -242,18 +252,26 @@ def _pump(child: subprocess.Popen[bytes], lines: queue.SimpleQueue[str | None]) 
     lines.put(None)
 
 
-def _follow(
-    child: subprocess.Popen[bytes], group: Group, lines: queue.SimpleQueue[str | None]
-) -> tuple[str, str]:
-    limit_s = timeout_s()
-    started = time.monotonic()
-    output: list[str] = []
-    activity = ""
-    while True:
+def _checker() -> Callable[..., None]:
+    """A function that raises once the work is cancelled, or has taken too long from now on."""
+    limit_s, started = timeout_s(), time.monotonic()
+
+    def check(activity: str = "") -> None:
         check_cancelled()
         if limit_s is not None and time.monotonic() - started > limit_s:
             during = f" during this step: {activity}" if activity else ""
             raise TimedOut(f"Timed out after {limit_s:g} s{during}.")
+
+    return check
+
+
+def _follow(
+    child: _Child, group: Group, lines: queue.SimpleQueue[str | None], check: Callable[[str], None]
+) -> tuple[str, str]:
+    output: list[str] = []
+    activity = ""
+    while True:
+        check(activity)
         try:
             line = lines.get(timeout=_POLL_S)
         except queue.Empty:

@@ -16,10 +16,14 @@ _KILL_ON_JOB_CLOSE = 0x2000
 
 
 class Group(NamedTuple):
-    """`start` takes the arguments of `Popen`. `kill` ends every process of the group."""
+    """`start` takes the arguments of `Popen`. `kill` ends every process of the group.
+
+    `id` is what another process joins the group by. Windows has none.
+    """
 
     start: Callable[..., "subprocess.Popen[bytes]"]
     kill: Callable[[], object]
+    id: int = 0
 
 
 if sys.platform == "win32":
@@ -68,6 +72,6 @@ else:
                     os.killpg(leader.pid, signal.SIGKILL)
 
             try:
-                yield Group(start, kill)
+                yield Group(start, kill, leader.pid)
             finally:
                 kill()

@@ -13,19 +13,26 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 
-@contextlib.contextmanager
-def watchdog(
+def start_watchdog(
     command: str, *arguments: str | Path, pipe: int = subprocess.PIPE
-) -> Iterator[subprocess.Popen[bytes]]:
-    """A shell that leads a process group, and runs `command` if we die within the block."""
+) -> subprocess.Popen[bytes]:
+    """A shell that leads a process group, and runs `command` if we die or close its input."""
     script = f'trap "" TERM HUP INT; read -r _; {command}'
-    with subprocess.Popen(
+    return subprocess.Popen(
         ["/bin/sh", "-c", script, "iree-insight-watchdog", *arguments],
         stdin=pipe,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         process_group=0,
-    ) as shell:
+    )
+
+
+@contextlib.contextmanager
+def watchdog(
+    command: str, *arguments: str | Path, pipe: int = subprocess.PIPE
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A shell that runs `command` only if we die within the block."""
+    with start_watchdog(command, *arguments, pipe=pipe) as shell:
         try:
             yield shell
         finally:

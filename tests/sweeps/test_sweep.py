@@ -17,6 +17,7 @@ from onnx import helper, numpy_helper
 
 import iree_insight as ii
 from iree_insight.toolchain import cache, process
+from iree_insight.toolchain.forking import stop_servers
 from tests.inputs import CASES, run
 
 DYNAMIC = CASES / "stream/dynamic_batch.mlir"
@@ -149,6 +150,7 @@ def test_bad_grids(grid, cause):
 
 def test_an_interrupted_sweep_resumes(empty_cache):
     grid = {"--iree-opt-const-expr-max-size-increase-threshold": [1, 2, 3, 4]}
+    stop_servers()
     before = set(psutil.Process().children())
 
     def interrupt(progress):
@@ -158,6 +160,8 @@ def test_an_interrupted_sweep_resumes(empty_cache):
     with Counting(1) as first, process.supervised(progress=interrupt):  # noqa: SIM117
         with pytest.raises(KeyboardInterrupt):
             ii.sweep(DYNAMIC, grid, executor=first)
+    assert not any(child.children() for child in psutil.Process().children() if child not in before)
+    stop_servers()
     assert set(psutil.Process().children()) <= before
     kept = len(cache.entries()) // 2  # Each has a checkpoint too.
     assert 1 <= kept < 4

@@ -13,6 +13,8 @@ import pytest
 
 import iree_insight as ii
 from iree_insight.toolchain import process
+from iree_insight.toolchain.forking import stop_servers
+from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.kernels.compile import compile_executable
 from iree_insight.toolchain.llvm.clang import find_clang
 from iree_insight.toolchain.watchdog import held_by_tools
@@ -28,10 +30,20 @@ def temporary(tmp_path, monkeypatch, empty_cache):
     folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr("tempfile.tempdir", None)
+    stop_servers()
     before = set(psutil.Process().children(recursive=True))
     yield folder
+    assert compiler() is None
+    stop_servers()
     assert set(psutil.Process().children(recursive=True)) <= before
     assert [*folder.iterdir()] == []
+
+
+@pytest.fixture(params=["started", "forked"])
+def either_way(request):
+    """The first job starts as a new process, and later ones are forked."""
+    if request.param == "forked":
+        run_job("iree_insight.worker.jobs.archives:list_archives", [])
 
 
 def compiler(parent=None):
@@ -39,6 +51,8 @@ def compiler(parent=None):
         with suppress(psutil.NoSuchProcess):
             if "read_program" in " ".join(child.cmdline()):
                 return child
+            if "fork_server" in " ".join(child.cmdline()) and (forks := child.children()):
+                return forks[0]
     return None
 
 
@@ -50,7 +64,7 @@ def on_first_step(action):
 @pytest.mark.parametrize(
     ("sign", "cause"), [(signal.SIGKILL, "killed.*memory"), (signal.SIGSEGV, "crashed")]
 )
-def test_a_dead_compiler_is_an_error_and_the_next_call_works(sign, cause):
+def test_a_dead_compiler_is_an_error_and_the_next_call_works(sign, cause, either_way):
     with (
         on_first_step(lambda: compiler().send_signal(sign)),
         pytest.raises(ii.InsightError, match=cause),
@@ -59,7 +73,7 @@ def test_a_dead_compiler_is_an_error_and_the_next_call_works(sign, cause):
     assert ii.analyze(SOURCE).summary["dispatches"] == 20
 
 
-def test_out_of_memory():
+def test_out_of_memory(either_way):
     def starve():
         child = compiler()
         child.rlimit(resource.RLIMIT_AS, (child.memory_info().vms + (1 << 30),) * 2)
@@ -77,16 +91,16 @@ def test_out_of_memory():
         ii.analyze(source)
 
 
-def test_a_timeout(monkeypatch):
-    monkeypatch.setenv("IREE_INSIGHT_TIMEOUT", "0.05")
-    with pytest.raises(ii.InsightError, match=r"Timed out after 0\.05 s"):
+def test_a_timeout(monkeypatch, either_way):
+    monkeypatch.setenv("IREE_INSIGHT_TIMEOUT", "0.001")
+    with pytest.raises(ii.InsightError, match=r"Timed out after 0\.001 s"):
         ii.analyze(SOURCE)
     monkeypatch.setenv("IREE_INSIGHT_TIMEOUT", "soon")
     with pytest.raises(ii.InsightError, match="IREE_INSIGHT_TIMEOUT must be"):
         ii.analyze(SOURCE)
 
 
-def test_an_interrupt_ends_the_child():
+def test_an_interrupt_ends_the_child(either_way):
     with (
         on_first_step(lambda: os.kill(os.getpid(), signal.SIGINT)),
         pytest.raises(KeyboardInterrupt),
@@ -124,6 +138,23 @@ def kill_caller(script, is_ready):
 def test_no_tool_outlives_a_killed_caller():
     script = "process.run(['sh', '-c', 'trap \"\" TERM; sleep 600 & sleep 601'])"
     kill_caller(script, lambda started: sum(child.name() == "sleep" for child in started) == 2)
+
+
+@pytest.mark.parametrize(
+    "awaited", ["iree_insight.toolchain.fork_server", "600"], ids=["while it imports", "with a job"]
+)
+def test_no_fork_server_outlives_a_killed_caller(awaited, temporary):
+    def is_ready(started):
+        with suppress(psutil.NoSuchProcess):
+            return any(awaited in child.cmdline() for child in started)
+
+    script = (
+        "from iree_insight.toolchain.jobs import run_job\n"
+        "for command in 'true', 'sleep 600; true':\n"
+        "    run_job('tests.toolchain.sample_jobs:shell', command)"
+    )
+    kill_caller(script, is_ready)
+    assert [*temporary.iterdir()] == []
 
 
 WRITER = 'trap "" TERM; while :; do mkdir -p "$0/dumps/$((n += 1))"; done'
