@@ -32,11 +32,11 @@ def page(browser):
     context = browser.new_context(viewport={"width": 1280, "height": 1400})
     outside = []
 
-    def refuse(route):
-        outside.append(route.request.url)
-        route.abort()
+    def note(request):
+        if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
+            outside.append(request.url)
 
-    context.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), refuse)
+    context.on("request", note)
     yield context.new_page()
     context.close()
     assert outside == []
@@ -63,14 +63,14 @@ def open_report(page, tmp_path):
     assert problems == []
 
 
-@pytest.fixture(scope="module")
-def lab(browser, tmp_path_factory):
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
     with jupyterlab(tmp_path_factory.mktemp("lab")) as running:
         yield running
 
 
 @pytest.fixture
-def run_notebook(lab, page):
+def run_notebook(page, lab):
     """Runs a notebook file, or cells given as text, in JupyterLab. Returns a `Notebook`."""
     yield partial(lab.run, page)
     page.evaluate("() => window.jupyterapp?.serviceManager.sessions.shutdownAll()")

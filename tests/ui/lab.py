@@ -14,12 +14,18 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--disable-background-networking"),
+    # Nothing but loopback can be reached. Playwright's routes would turn the browser's cache off.
+    *("--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+]
 _SLOW_MS = 120_000
 
 
 def find_chromium():
-    return next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
+    """The headless shell is the same engine with no window around it, which saves time."""
+    names = ["chromium-headless-shell", "chromium", "chromium-browser", "chrome"]
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 @dataclass
@@ -65,6 +71,8 @@ def jupyterlab(home):
         path = home / f"settings/@jupyterlab/{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True)
         path.write_text(json.dumps(values))
+    (home / "config/labconfig").mkdir(parents=True)
+    (home / "config/labconfig/page_config.json").write_text('{"buildCheck": false}')
     token = secrets.token_hex(16)
     environment = os.environ | {
         "JUPYTER_TOKEN": token,
@@ -79,6 +87,8 @@ def jupyterlab(home):
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
         *("--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
         "--LabApp.extension_manager=readonly",
+        # The search for language servers starts Node and npm, as the build check does.
+        "--LanguageServerManager.autodetect=False",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
     log = home / "lab.log"

@@ -90,8 +90,9 @@ def test_the_editor_in_jupyterlab(run_notebook, page, tmp_path):
 def notebook(lab, browser):
     """One kernel for the tests below, each of which has a dashboard of its own."""
     context = browser.new_context(viewport={"width": 1400, "height": 1400})
+    page = context.new_page()
     yield lab.run(
-        context.new_page(),
+        page,
         f"import iree_insight as ii\nsource, board = {SUM!r}, ii.{BOARD!r}\n"
         "a = ii.analyze(source)\na",
         "bare = ii.analyze(source, device=ii.DeviceDesc(0, 'CPU'))\nbare",
@@ -99,6 +100,7 @@ def notebook(lab, browser):
         "ii.compare(ii.analyze(source, device=slow), ii.analyze(source, device=fast))",
         f"m = ii.matrix_remarks({str(MATRIX / 'tall.c')!r}, target={ARM!r})\nm",
     )
+    page.evaluate("() => jupyterapp.serviceManager.sessions.shutdownAll()")
     context.close()
 
 
