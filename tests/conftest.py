@@ -11,6 +11,8 @@ from tests import inputs
 def pytest_configure():
     # A shell starts a background job with Ctrl+C ignored, and some tests interrupt a compile.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The threads of numpy's BLAS spin after each call, on a core that another test could use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from iree_insight.toolchain.programs import iree_program
+
+_WRAPPED = ("iree-compile", "iree-opt", "iree-run-module", "iree-benchmark-module", "iree-profile")
 CASES = Path(__file__).parent / "cases"
 RELEASE = tuple(map(int, metadata.version("iree-base-compiler").split(".")[:2]))
 """The installed IREE's. docs/compilers.md lists how the older one differs."""
@@ -55,7 +58,8 @@ def other_compiler(release):
 
 
 def run(name, *arguments, check=True, **options):
-    command = [program(name), *map(str, arguments)]
+    """IREE's programs run without their wrappers, each of which would start a Python."""
+    command = [iree_program(name) if name in _WRAPPED else program(name), *map(str, arguments)]
     finished = subprocess.run(command, capture_output=True, text=True, **options)
     assert not check or finished.returncode == 0, finished.stderr
     return finished

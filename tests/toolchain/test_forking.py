@@ -35,7 +35,8 @@ def server():
 
 
 @pytest.mark.parametrize("tool", ["IREE", "PyTorch"])
-def test_the_second_job_is_forked_from_a_server_with_one_thread(tool):
+def test_the_second_job_is_forked_from_a_server_with_one_thread(tool, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
     stop_servers()
     first, second, third = (describe(tool=tool) for _ in range(3))
     assert first["parent"] == os.getpid() != second["parent"] == third["parent"]
