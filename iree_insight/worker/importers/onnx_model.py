@@ -13,6 +13,11 @@ from iree_insight.errors import InsightError
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers.onnx_functions import inline_functions
 from iree_insight.worker.importers.onnx_nodes import all_nodes, failure, node_name
+from iree_insight.worker.importers.onnx_quantized import (
+    avoid_quantized_faults,
+    expand_quantized_ops,
+    has_channels_last,
+)
 from iree_insight.worker.importers.onnx_tensors import Tensors
 
 MINIMUM_OPSET = 17
@@ -34,9 +39,10 @@ class OnnxFacts:
 def import_onnx(request: Request, context: ir.Context) -> tuple[ir.Module, OnnxFacts]:
     model, tensors = read_onnx(request, context)
     inputs = named_inputs(model.graph)
+    given = _descriptions(model)
     model = prepare(model, request.name)
     module = convert(model, tensors, context, request.name)
-    descriptions = {node.name: _describe(node) for node in all_nodes(model.graph)}
+    descriptions = _descriptions(model) | given
     return module, OnnxFacts(inputs, descriptions, tensors.contents, list(tensors.files))
 
 
@@ -67,6 +73,11 @@ def convert(model: onnx.ModelProto, tensors: Tensors, context: ir.Context, name:
             raise InsightError(
                 f"Cannot import {name} at the ONNX node {node.name!r} ({node.op_type}): IREE does "
                 f"not know its domain {node.domain!r}. Export the model with standard ops."
+            )
+        if has_channels_last(node):
+            raise InsightError(
+                f"Cannot import {name} at the ONNX node {node.name!r} ({node.op_type}): ONNX "
+                "Runtime has moved its channels last. Use the model from before it was optimized."
             )
     info = onnx_importer.ModelInfo(model)
     module = info.create_module(context=context)
@@ -130,9 +141,10 @@ def _pin(graph: onnx.GraphProto, pin: dict[str, int]) -> None:
 
 
 def prepare(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
-    """The model as the importer needs it: named, at a recent opset, and with inferred shapes."""
+    """The model as the importer needs it: named, in standard ops of a recent opset, with shapes."""
     model.graph.name = model.graph.name or "main"
     name_nodes(model)
+    expand_quantized_ops(model)
     opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None)
     if opset is not None and opset < MINIMUM_OPSET:
         try:
@@ -141,6 +153,11 @@ def prepare(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
             what = f"Cannot raise {name} from opset {opset} to {MINIMUM_OPSET}, as IREE needs"
             raise failure(what, error) from None
         name_nodes(model)
+    model = _inferred(model, name)
+    return _inferred(model, name) if avoid_quantized_faults(model) else model
+
+
+def _inferred(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
     try:
         return onnx.shape_inference.infer_shapes(model, data_prop=True)
     except Exception as error:
@@ -150,6 +167,10 @@ def prepare(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
 def name_nodes(model: onnx.ModelProto) -> None:
     for node in all_nodes(model.graph):
         node.name = node_name(node)
+
+
+def _descriptions(model: onnx.ModelProto) -> dict[str, str]:
+    return {node_name(node): _describe(node) for node in all_nodes(model.graph)}
 
 
 def _describe(node: onnx.NodeProto) -> str:

@@ -1,4 +1,4 @@
-"""What the parts of the ONNX importer share: a graph's nodes, their names, and ONNX's errors."""
+"""What the parts of the ONNX importer share: a graph's nodes and types, and ONNX's errors."""
 
 import onnx
 
@@ -14,6 +14,15 @@ def all_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> list[onnx.NodeProt
 
 def node_name(node: onnx.NodeProto) -> str:
     return node.name or f"{node.op_type}:{''.join(node.output[:1])}"
+
+
+def value_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
+    found: dict[str, onnx.TypeProto] = {}
+    for graph in graphs(model.graph):
+        found |= {v.name: v.type for v in (*graph.value_info, *graph.output, *graph.input)}
+        for one in graph.initializer:
+            found[one.name] = onnx.helper.make_tensor_type_proto(one.data_type, one.dims)
+    return found
 
 
 def failure(what: str, error: Exception) -> InsightError:

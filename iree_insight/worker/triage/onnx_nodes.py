@@ -16,20 +16,12 @@ from iree_insight.toolchain import within_job
 from iree_insight.toolchain.diagnostics import CompileError
 from iree_insight.toolchain.elision import elided
 from iree_insight.worker.importers import onnx_model
+from iree_insight.worker.importers.onnx_nodes import value_types
 from iree_insight.worker.importers.onnx_tensors import Tensors, graphs
 from iree_insight.worker.triage import onnx_stand_ins
 
 _MOST_RANK = 5
 _IMPORT_ARGUMENTS = ("--opset-version", str(onnx_model.MINIMUM_OPSET), "-o", "imported.mlir")
-
-
-def _types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
-    found: dict[str, onnx.TypeProto] = {}
-    for graph in graphs(model.graph):
-        found |= {v.name: v.type for v in (*graph.value_info, *graph.output, *graph.input)}
-        for one in graph.initializer:
-            found[one.name] = helper.make_tensor_type_proto(one.data_type, one.dims)
-    return found
 
 
 def _is_complete(type: onnx.TypeProto | None) -> bool:
@@ -40,7 +32,7 @@ def _is_complete(type: onnx.TypeProto | None) -> bool:
 
 def rankless(model: onnx.ModelProto) -> set[tuple[str | None, int]]:
     """The node and the number of each result with no known rank. It is imported as a scalar."""
-    types = _types(model)
+    types = value_types(model)
     return {
         (node.name, number)
         for graph in graphs(model.graph)
@@ -73,7 +65,7 @@ def without(
 
     Where a result's type had to be assumed, the dict names its node for each node after it.
     """
-    model, types = copy.deepcopy(model), _types(model)
+    model, types = copy.deepcopy(model), value_types(model)
     graph = model.graph
     cut = [node for node in graph.node if node.name in names]
     kept = [node for node in graph.node if node.name not in names]
@@ -98,7 +90,7 @@ def without(
             if _is_complete(types.get(name)):
                 value.type.CopyFrom(types[name])
             else:
-                like = _types(_inferred(model)).get("".join(node.input[:1]))
+                like = value_types(_inferred(model)).get("".join(node.input[:1]))
                 _assume_type(model, value, types.get(name), like)
                 assumed[name] = node.name
     after = {}
@@ -140,7 +132,7 @@ def refused_nodes(
 ) -> Iterator[Blocker]:
     """Imports each node in a model of its own. `model` has its nodes named."""
     model = _inferred(model)
-    types = _types(model)
+    types = value_types(model)
     kinds: dict[tuple[str, str], list[tuple[str, str, onnx.ModelProto]]] = {}
     for node in model.graph.node:
         alone = _alone(model, node, types)

@@ -12,6 +12,7 @@ from iree_insight.program.triage import Blocker
 from iree_insight.toolchain.jobs import announce
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers import onnx_model
+from iree_insight.worker.importers.onnx_quantized import expand_quantized_ops
 from iree_insight.worker.locations import Places
 from iree_insight.worker.triage import onnx_nodes
 from iree_insight.worker.triage.graph import Graph, Node
@@ -34,6 +35,7 @@ class OnnxSource:
         except InsightError:
             announce("importing each node")
             onnx_model.name_nodes(self._model)
+            expand_quantized_ops(self._model)
             self.refused += onnx_nodes.refused_nodes(self._model, self._tensors, context, folder)
             if not self.refused:
                 raise
