@@ -5,12 +5,13 @@ import re
 from typing import NamedTuple
 
 from iree_insight.model.candidate import Candidate
-from iree_insight.program.schema import Provenance
+from iree_insight.program.schema import Program, Provenance
 from iree_insight.toolchain.compilers import DISTRIBUTION
 from iree_insight.toolchain.flags import HOST_CPU_FLAG, flag_name
 from iree_insight.toolchain.options import is_on
 
 ENCODER_FILE = "--iree-parameter-encoder-output-file"
+NO_DEBUG_SYMBOLS = "--iree-llvmcpu-debug-symbols=false"
 # The oldest tested release that has each flag, for those that 3.10 lacks.
 _SINCE = {
     "iree-global-opt-use-im2col-for-convs": (3, 12),
@@ -68,10 +69,11 @@ TRANSPOSES = _adding(
 OUTER_JOINS = _adding("concatenate along the outermost axis", "--iree-opt-outer-dim-concat")
 O2 = _adding("optimise at level 2", "--iree-opt-level=O2")
 O3 = _adding("optimise at level 3", "--iree-opt-level=O3")
-LEAST_MEMORY = _adding(
-    "schedule for the least memory", "--iree-stream-partitioning-favor=min-peak-memory"
-)
 DATA_TILING = _adding("lay matmuls' operands out in tiles", "--iree-opt-data-tiling")
+NARROW_AND_TILED = Suggestion(
+    "integer matmuls in the narrowest exact type, with their operands in tiles",
+    NARROW_INTEGERS.candidate + DATA_TILING.candidate,
+)
 IM2COL = _adding(
     "turn convolutions into data-tiled matmuls",
     "--iree-opt-data-tiling",
@@ -97,6 +99,16 @@ HORIZONTAL_FUSION = _adding(
     "--iree-dispatch-creation-enable-fuse-horizontal-contractions",
 )
 HOST_CPU = _adding("compile for this machine's CPU", HOST_CPU_FLAG)
+STRIP_DEBUG_DATA = _adding(
+    "strip the kernels' debug symbols and the host program's source map",
+    NO_DEBUG_SYMBOLS,
+    "--iree-vm-bytecode-module-strip-source-map",
+)
+
+
+def linked_kernels_for(program: Program) -> list[Suggestion]:
+    """They are compiled for a CPU, and only IREE's LLVM backend links them."""
+    return [LINKED_KERNELS] if program.is_for_llvm_cpu else []
 
 
 def growth_limit(size: int) -> Suggestion:
@@ -122,6 +134,8 @@ def still_to_try(candidate: Candidate, made: Provenance) -> Candidate | None:
         return None
     flags = tuple(flag for flag in candidate.flags if not is_on(flag, made.flags))
     rewrites = tuple(name for name in candidate.rewrites if name not in made.rewrites)
+    if candidate.rewrites and candidate.rewrites[-1] in made.rewrites:
+        rewrites = ()  # The earlier ones only prepare for the last.
     return Candidate(flags, rewrites=rewrites) if flags or rewrites else None
 
 

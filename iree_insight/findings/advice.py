@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from iree_insight.experiment.catalogue import Suggestion, still_to_try
+from iree_insight.experiment.catalogue import Suggestion, how_to_rewrite, still_to_try
 from iree_insight.findings.finding import Finding
 from iree_insight.findings.verdicts import BEST_FIRST, Verdict, is_cause, verdict
 from iree_insight.model.candidate import Candidate
@@ -76,10 +76,13 @@ def advice(invocation: Invocation, rule: str, finding: Finding) -> Advice:
     tried.sort(key=lambda one: _order(finding, one))
     sentences = [*_results(rule, finding, tried), *_proposals(untried)]
     is_solved = tried and tried[0].fixes and tried[0].verdict.name == "helps"
-    if not is_solved or tried[0].trial.candidate.rewrites:  # The advice says how to apply one.
+    best = next(iter([one.suggestion for one in tried if one.gains] or untried), None)
+    if best and best.candidate.rewrites:
+        which = "the first" if untried[1:] and best in untried else "it"
+        sentences.append(f"To apply {which}, {how_to_rewrite(best)}.")
+    if not is_solved:
         sentences.append(finding.advice)
-    best = [one.trial.candidate for one in tried if one.gains] or [c.candidate for c in untried]
-    return Advice(" ".join(sentences), best[0] if best else Candidate(), tried, untried)
+    return Advice(" ".join(sentences), best.candidate if best else Candidate(), tried, untried)
 
 
 def _order(finding: Finding, one: Tried) -> tuple[object, ...]:

@@ -40,7 +40,7 @@ def narrow_sums(invocation: Invocation) -> Finding | None:
         "Sums in a narrow type",
         f"{plural(len(found), 'dispatch')} {'keep' if len(found) > 1 else 'keeps'} a sum in a type "
         f"that it can exhaust: {worst_first[0][1].danger}",
-        f"Accumulate in f32: {catalogue.how_to_rewrite(catalogue.WIDE_ARITHMETIC)}.",
+        "In the model, accumulate in f32.",
         [Case.at(commands[index], one.description) for index, one in worst_first],
         candidates=[catalogue.WIDE_ARITHMETIC],
         aim="answers",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from iree_insight.derived import derived
 from iree_insight.experiment import catalogue
 from iree_insight.findings.finding import Case, Finding
+from iree_insight.findings.layer_patterns import serving_slow_layers
 from iree_insight.frames.commands import command_frame, known
 from iree_insight.interpret import work
 from iree_insight.interpret.dataflow import dataflow
@@ -120,10 +121,12 @@ def fills(invocation: Invocation) -> Finding | None:
 
 def _finding(invocation: Invocation, title: str, noun: str, sites: list[int]) -> Finding | None:
     program, execution = invocation.program, invocation.execution
+    explained = serving_slow_layers(invocation)
     sites = [
         index
         for index in sites
-        if execution.run_phase(program.commands[index].function) == "call"
+        if index not in explained
+        and execution.run_phase(program.commands[index].function) == "call"
         and execution.commands[index].executions.value != 0
     ]
     if not sites:

@@ -7,7 +7,7 @@ from typing import Literal
 from iree_insight.experiment.catalogue import Suggestion
 from iree_insight.program.schema import Command
 
-Aim = Literal["memory", "speed", "executables", "answers"]
+Aim = Literal["memory", "speed", "executables", "size", "answers"]
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def unlinked_kernels(invocation: Invocation) -> Finding | None:
         "Kernels that do not link",
         f"IREE cannot link {plural(len(kernels), 'kernel')}, whose arithmetic in f16 calls "
         f"{missing[kernels[0].id]}",
-        f"Do that arithmetic in f32: {catalogue.how_to_rewrite(catalogue.WIDE_ARITHMETIC)}.",
+        "In the model, do that arithmetic in f32.",
         [Case(kernel.symbol, kernel.origin, kernel=kernel.symbol) for kernel in kernels],
         candidates=[catalogue.WIDE_ARITHMETIC],
         aim="answers",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from iree_insight.experiment import catalogue
 from iree_insight.findings.finding import Case, Finding
+from iree_insight.findings.layer_patterns import slow_layers
 from iree_insight.interpret import memory
 from iree_insight.interpret.dataflow import dataflow
 from iree_insight.interpret.execution import Execution
@@ -28,7 +29,10 @@ def large_intermediates(invocation: Invocation) -> Finding | None:
     """They are not all alive at once, so the bytes at stake are those of the largest."""
     program = invocation.program
     passed, fusable = [], []
+    spread = {one.commands[0] for one in slow_layers(invocation) if one.kind == "transposed"}
     for tensor in _tensors(invocation.execution, _LARGE_TENSOR):
+        if tensor.readers & spread:  # It is large for its zeros, which that layer's rule tells.
+            continue
         ends = [program.commands[index] for index in (tensor.writer, *tensor.readers)]
         kinds = [program.kernels[end.kernel].kind for end in ends if end.kernel is not None]
         if len(ends) == len(kinds) == 2 and "slow_memcpy" not in kinds:
@@ -45,7 +49,7 @@ def large_intermediates(invocation: Invocation) -> Finding | None:
         "Large intermediates",
         f"{subject if passed[1:] else f'A tensor of {size} only passes'} between two dispatches: "
         "one writes to memory what the other reads back",
-        "In the model, use a narrower type, or one op that does both, as attention does.",
+        "In the model, use a narrower type, or work in chunks that fit in the cache.",
         [_case(program.commands[tensor.writer], tensor) for tensor in passed],
         largest.size,
         sorted({index for tensor in passed for index in (tensor.writer, *tensor.readers)}),
@@ -122,7 +126,7 @@ def dominant_allocation(invocation: Invocation) -> Finding | None:
         else "No one tensor is large: many are alive at once.",
         [case],
         life.size,
-        candidates=[catalogue.LEAST_MEMORY, catalogue.O3],
+        candidates=[catalogue.O3],
     )
 
 

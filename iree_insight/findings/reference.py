@@ -27,8 +27,6 @@ def slower_than_reference(invocation: Invocation) -> Finding | None:
         return f"takes {layer.ratio:,.{0 if (layer.ratio or 0) >= 10 else 1}f} times as long"
 
     commands = [index for one in slow for index in one.commands]
-    numbers = (program.commands[index].kernel for index in commands)
-    kernels = [program.kernels[number] for number in numbers if number is not None]
     lost_s = sum(one.lost_s or 0 for one in slow)
     others = f", and {plural(len(slow) - 1, 'other layer')} also lose time" if slow[2:] else ""
     return Finding(
@@ -43,7 +41,7 @@ def slower_than_reference(invocation: Invocation) -> Finding | None:
             for one in slow
         ],
         commands=commands,
-        candidates=candidates_for(invocation, kernels),
+        candidates=candidates_for(invocation, commands),
         aim="speed",
         seconds=lost_s,
     )

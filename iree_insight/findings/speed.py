@@ -5,14 +5,14 @@ no wait but for the bytes that it must move.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 
 from iree_insight.experiment import catalogue
 from iree_insight.findings.finding import Case, Finding
 from iree_insight.findings.kernel_times import KernelTime, call_time
+from iree_insight.findings.layer_patterns import serving_slow_layers
+from iree_insight.findings.layers import rewrites_for
 from iree_insight.model.invocation import Invocation
-from iree_insight.program.schema import Kernel
-from iree_insight.program.types import element_bits
 from iree_insight.units import format_seconds, plural
 
 _LEAST_SHARE = 0.05
@@ -21,6 +21,7 @@ _LEAST_SLOWDOWN = 1.5
 _LEAST_VECTOR_SHARE, _LEAST_LANE_USE = 0.5, 0.6
 # A CPU kernel saves a few registers around its loops at no cost worth naming.
 _LEAST_CPU_SPILLS = 16
+_LINKABLE = {"matmul", "conv", "softmax", "reduction"}
 TUNE = "To search each kernel's tiles as well, run ii.tune or iree-insight tune."
 # For the GPUs that have a matrix unit, the element types that it takes.
 _MATRIX_UNITS = {
@@ -78,28 +79,6 @@ def missed_matrix_unit(invocation: Invocation) -> Finding | None:
     return _finding(invocation, "Matrix unit unused", "no matrix instruction", note)
 
 
-def wide_integer_matmuls(invocation: Invocation) -> Finding | None:
-    """A microkernel multiplies narrow integers as they are. Generated loops extend them first."""
-    quantized = any(_integer_bits(one.type.dtype) in (4, 8) for one in invocation.program.weights)
-
-    def note(one: KernelTime) -> str | None:
-        loops = one.code and one.code.loops
-        for op in one.products:
-            given, summed = _integer_bits(op.dtype), _integer_bits(op.result_dtype)
-            if given >= 32 and quantized:
-                return f"its operands are {op.dtype}, and the model's weights are narrower"
-            if 0 < given < summed and loops and not loops.calls and not op.encoded:
-                return f"{op.dtype} is extended to {op.result_dtype} before it is multiplied"
-        return None
-
-    def lost_s(one: KernelTime) -> float:
-        """A register holds a quarter as many, so the roofline of the wide type is too low."""
-        return one.seconds - min(one.roof_s, one.peak_s / 4 or one.roof_s)
-
-    title = "Integer matmuls in a wide type"
-    return _finding(invocation, title, "an integer product in a wide type", note, lost_s)
-
-
 def below_roofline(invocation: Invocation) -> Finding | None:
     def note(one: KernelTime) -> str | None:
         slow = one.roof_s and one.seconds >= _LEAST_SLOWDOWN * one.roof_s
@@ -113,23 +92,19 @@ def below_roofline(invocation: Invocation) -> Finding | None:
     )
 
 
-def _integer_bits(dtype: str) -> int:
-    return (element_bits(dtype) or 0) if re.fullmatch(r"[su]?i\d+", dtype) else 0
-
-
 def _finding(
     invocation: Invocation,
     title: str,
     fault: str,
     note: Callable[[KernelTime], str | None],
-    lost_s: Callable[[KernelTime], float] = lambda one: one.lost_s,
 ) -> Finding | None:
     call, commands = call_time(invocation), invocation.program.commands
-    slow = [(one, text) for one in call.kernels if (text := note(one)) and lost_s(one) > 0]
-    stake_s = sum(lost_s(one) for one, _ in slow)
+    slow = [(one, text) for one in call.kernels if (text := note(one)) and one.lost_s > 0]
+    stake_s = sum(one.lost_s for one, _ in slow)
     if stake_s < max(_LEAST_S, _LEAST_SHARE * call.seconds):
         return None
-    worst, detail = max(slow, key=lambda pair: lost_s(pair[0]))
+    concerned = [index for one, _ in slow for index in one.commands]
+    worst, detail = max(slow, key=lambda pair: pair[0].lost_s)
     return Finding(
         title,
         f"{plural(len(slow), 'kernel')} {'have' if slow[1:] else 'has'} {fault}, with "
@@ -138,22 +113,26 @@ def _finding(
         f"{worst.kernel.symbol}: {detail}",
         TUNE,
         [
-            Case.at(commands[one.commands[0]], f"{one.kernel.symbol}: {text}", None, lost_s(one))
+            Case.at(commands[one.commands[0]], f"{one.kernel.symbol}: {text}", None, one.lost_s)
             for one, text in slow
         ],
-        commands=[index for one, _ in slow for index in one.commands],
-        candidates=candidates_for(invocation, [one.kernel for one, _ in slow]),
+        commands=concerned,
+        candidates=candidates_for(invocation, concerned),
         aim="speed",
         seconds=stake_s,
     )
 
 
-def candidates_for(invocation: Invocation, slow: Sequence[Kernel]) -> list[catalogue.Suggestion]:
-    kinds = {op.kind for kernel in slow for op in kernel.tensor_ops}
-    on_cpu = all(target.is_cpu for target in invocation.program.targets)
+def candidates_for(invocation: Invocation, slow: Collection[int]) -> list[catalogue.Suggestion]:
+    """For these commands. Where a layer's algorithm is the cause, no optimisation level helps."""
+    program, explained = invocation.program, serving_slow_layers(invocation)
+    others = {program.commands[index].kernel for index in slow if index not in explained}
+    kinds = {op.kind for at in others if at is not None for op in program.kernels[at].tensor_ops}
+    on_cpu = all(target.is_cpu for target in program.targets)
     return [
-        catalogue.O2,
-        catalogue.O3,
+        *rewrites_for(invocation, slow),
+        *([catalogue.O2, catalogue.O3] if others else []),
         *([catalogue.DATA_TILING] if any(kind.startswith("matmul") for kind in kinds) else []),
         *([catalogue.IM2COL] if on_cpu and any(kind.startswith("conv") for kind in kinds) else []),
+        *(catalogue.linked_kernels_for(program) if kinds & _LINKABLE else []),
     ]

@@ -1,7 +1,7 @@
 """Tries findings' candidates: compiles each to the end, checks its outputs, and times it."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -13,12 +13,13 @@ from iree_insight.experiment.catalogue import ENCODER_FILE, names_the_encoder
 from iree_insight.experiment.check import Check
 from iree_insight.experiment.drivers import NotRunnable
 from iree_insight.experiment.experiment import Experiment
+from iree_insight.experiment.noise import TimeRatio, Times, compare
 from iree_insight.experiment.record import Record
 from iree_insight.experiment.runner import Runner
 from iree_insight.experiment.workload import Inputs, Unbound, Workload
 from iree_insight.findings import Ranked, found_by_rule, ranked
 from iree_insight.findings.answers import wrong_answers
-from iree_insight.findings.verdicts import FIGURES, is_cause
+from iree_insight.findings.verdicts import FIGURES, MODULE_BYTES, is_cause
 from iree_insight.frames.commands import executable_frame, known
 from iree_insight.frames.summary import headline_amounts
 from iree_insight.frames.tables import frame
@@ -33,6 +34,8 @@ from iree_insight.verify.outputs import in_full_precision, output_errors
 from iree_insight.verify.references import other_subject
 from iree_insight.verify.subject import Subject
 
+Rounds = tuple[tuple[float, ...], tuple[float, ...]]
+"""The seconds of a call in each round, before and after."""
 _NOT_ASKED = "timing was turned off."
 _DELTAS = ("dispatches", "constant_bytes", "required_bytes")
 _COLUMNS = {
@@ -52,6 +55,7 @@ _COLUMNS = {
     "time_ratio_high": float,
     "rewrites": list,
     "output_error": float,
+    f"{MODULE_BYTES}_delta": int,
 }
 
 
@@ -67,6 +71,7 @@ def trial_frame(rows: Sequence[Ranked]) -> pd.DataFrame:
             trial.error,
             *((verdict.time.low, verdict.time.high) if verdict.time else (None, None)),
             *(list(trial.candidate.rewrites), trial.errors and trial.errors[1]),
+            trial.delta(MODULE_BYTES),
         )
         for row in rows
         for _, trial, verdict, fixes in row.advice.tried
@@ -109,13 +114,15 @@ def try_findings(
         firsts = {digest: one for one, digest in reversed(digests.items()) if digest}
         distinct = [one for one in built if one in firsts.values()]
         mending = [one for one in distinct if _is_for_the_answers(trials[one], rows)]
+        rounds: dict[Record, Rounds] = {}
         if runner and workload and distinct and not obstacle:
-            obstacle = _run(runner, workload, own, distinct, mending, folder)
+            rounds = _run(runner, workload, own, distinct, mending, folder)
+            obstacle = f"the model does not run on these inputs. {own.error}" if own.error else ""
         if runner and workload and (mending := [one for one in mending if not one.error]):
             trials |= _verified(Subject(runner, workload, folder), {r: trials[r] for r in mending})
         for record, trial in trials.items():
             twin = firsts.get(digests.get(record) or "", record)
-            trial = _concluded(trial, twin, own, obstacle)
+            trial = _concluded(trial, twin, own, rounds.get(twin), obstacle)
             if setting and trial.rounds:
                 trial = replace(trial, cores=setting[0], machine=setting[1])
             invocation.model.trials.add(trial)
@@ -180,7 +187,8 @@ def _with_figures(
     is_innocent = trial.candidate.without and not any(
         row.finding.seconds or is_cause(row.rule, row.finding, trial) for row in rows
     )
-    matches = all(tried.program.provenance.matches.get(n) for n in trial.candidate.rewrites)
+    # A candidate's earlier rewrites only prepare for its last.
+    matches = all(tried.program.provenance.matches.get(n) for n in trial.candidate.rewrites[-1:])
     return replace(trial, relevant=matches and not is_innocent)
 
 
@@ -207,20 +215,38 @@ def _run(
     records: Sequence[Record],
     mending: Sequence[Record],
     folder: Path,
-) -> str:
-    """Checks and times each. Returns why not, if the user's own module does not run.
-
-    Those that are `mending` its answers are not held to them.
-    """
+) -> dict[Record, Rounds]:
+    """Checks and times each. Those that are `mending` the answers are not held to them."""
     experiment = Experiment.start(runner, workload, own, folder)
     if experiment:
         experiment.check([one for one in records if one not in mending])
         if names := ", ".join(experiment.unchecked_functions):
             for one in (one for one in records if one.check and one.check.verdict == "agrees"):
                 one.check = Check("unchecked", f"No call of {names} could be made or checked.")
-        if sound := [one for one in records if not (one.error or one.differs)]:
-            experiment.time([own, *sound])
-    return f"the model does not run on these inputs. {own.error}" if own.error else ""
+        sound = [one for one in records if not (one.error or one.differs)]
+        return confirmed_rounds(experiment.time, own, sound)
+    return {}
+
+
+def confirmed_rounds(
+    time: Callable[[list[Record]], None], own: Record, records: Sequence[Record]
+) -> dict[Record, Rounds]:
+    """A gain is timed a second time, and the lesser one counts, so that no lucky run makes one."""
+
+    def timed(rivals: Sequence[Record]) -> dict[Record, Rounds]:
+        if rivals:
+            time([own, *rivals])
+        return {
+            one: (own.times.rounds, one.times.rounds) for one in rivals if own.times and one.times
+        }
+
+    def ratio(rounds: Rounds) -> TimeRatio:
+        return compare(Times(rounds[1]), Times(rounds[0]))
+
+    found = timed(records)
+    for record, again in timed([one for one in found if ratio(found[one]).is_faster]).items():
+        found[record] = max(found[record], again, key=lambda rounds: ratio(rounds).high)
+    return found
 
 
 def _verified(own: Subject, trials: Mapping[Record, Trial]) -> dict[Record, Trial]:
@@ -242,7 +268,12 @@ def _verified(own: Subject, trials: Mapping[Record, Trial]) -> dict[Record, Tria
     }
 
 
-def _concluded(trial: Trial, record: Record, own: Record, obstacle: str) -> Trial:
+def _concluded(
+    trial: Trial, record: Record, own: Record, rounds: Rounds | None, obstacle: str
+) -> Trial:
+    if own.module and record.module:
+        sizes = own.module.stat().st_size, record.module.stat().st_size
+        trial = replace(trial, figures=trial.figures | {MODULE_BYTES: sizes})
     if record is own:
         return replace(trial, same_module=True)
     if record.error:
@@ -251,9 +282,9 @@ def _concluded(trial: Trial, record: Record, own: Record, obstacle: str) -> Tria
         return replace(
             trial, error=f"The outputs differ. {record.check.reason}", outputs_agree=False
         )
-    if not (record.times and own.times):
+    if rounds is None:
         return replace(trial, untimed=obstacle if record.module else "")
-    trial = replace(trial, rounds=(own.times.rounds, record.times.rounds))
+    trial = replace(trial, rounds=rounds)
     if record.check is None:
         return trial
     agrees = record.check.verdict == "agrees" or None

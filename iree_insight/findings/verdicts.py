@@ -16,6 +16,9 @@ _LESS_ERROR = 0.75
 _SIZES = ("required_bytes", "constant_bytes", "parameter_bytes")
 _WORK = ("dispatches", "copy_bytes", "fill_bytes", "syncs", "flops")
 FIGURES = (*_SIZES, *_WORK, "executables", "init_dispatches")
+# The size of the finished file, which counts where a finding is about the module's code.
+MODULE_BYTES = "module_bytes"
+_FOR_THE_CODE = {"executables": ("executables", MODULE_BYTES), "size": (MODULE_BYTES,)}
 
 
 class Verdict(NamedTuple):
@@ -37,7 +40,7 @@ def verdict(finding: Finding, trial: Trial) -> Verdict:
         return Verdict("no effect", "The module is the same, byte for byte.")
     time = compare(Times(trial.rounds[1]), Times(trial.rounds[0])) if trial.rounds else None
     if finding.aim != "answers":
-        return Verdict(_name(finding, trial, time), _effects(trial, time), time)
+        return Verdict(_name(finding, trial, time), _effects(finding, trial, time), time)
     if trial.errors is None:
         said = f"The answers were not checked: {trial.untimed or trial.unchecked}"
         return Verdict("trade-off", said, time)
@@ -62,13 +65,15 @@ def is_cause(rule: str, finding: Finding, trial: Trial) -> bool:
     """Whether the change removes the finding, or at least half of its bytes."""
     if trial.error or finding.seconds is not None:
         return False
+    if finding.aim == "size":  # Only the finished file tells.
+        return -2 * (trial.delta(MODULE_BYTES) or 0) >= (finding.bytes or 1)
     if (left := trial.left.get(rule)) is None:
         return True
     return left.bytes is not None and finding.bytes is not None and 2 * left.bytes <= finding.bytes
 
 
 def _name(finding: Finding, trial: Trial, time: TimeRatio | None) -> Name:
-    sizes = (*_SIZES, "executables") if finding.aim == "executables" else _SIZES
+    sizes = (*_SIZES, *_FOR_THE_CODE.get(finding.aim, ()))
     signs = {_sign(trial, key) for key in sizes}
     gains, costs = -1 in signs, 1 in signs
     if time:
@@ -97,8 +102,9 @@ def _sign(trial: Trial, key: str) -> int:
     return 1 if after > before else -1
 
 
-def _effects(trial: Trial, time: TimeRatio | None) -> str:
-    deltas = {key: delta for key in FIGURES if (delta := trial.delta(key))}
+def _effects(finding: Finding, trial: Trial, time: TimeRatio | None) -> str:
+    keys = (*FIGURES, *_FOR_THE_CODE.get(finding.aim, ()))
+    deltas = {key: delta for key in keys if (delta := trial.delta(key))}
     if not _sign(trial, "flops"):
         deltas.pop("flops", None)
     gains = [_amount(key, delta) for key, delta in deltas.items() if delta < 0]
@@ -125,6 +131,8 @@ def _amount(key: str, delta: int) -> str:
     sign, size = "−" if delta < 0 else "+", abs(delta)
     if key == "flops":
         return f"{sign}{plural(size, 'operation')} in a call"
+    if key == MODULE_BYTES:
+        return f"{sign}{format_bytes(size)} of the module's file"
     metric = METRICS[key]
     if metric.in_bytes:
         return f"{sign}{format_bytes(size)} {metric.noun}"

@@ -1,13 +1,13 @@
 """Rules about what the module stores, and what start-up makes from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from iree_insight.device.flags import has_data_tiling
 from iree_insight.experiment import catalogue
 from iree_insight.findings.finding import Case, Finding
 from iree_insight.frames import bridge
-from iree_insight.frames.constants import constant_index, growth
+from iree_insight.frames.constants import constant_index, growth, is_rearranged
 from iree_insight.frames.summary import amounts
 from iree_insight.interpret import work
 from iree_insight.interpret.process_memory import highest
@@ -53,18 +53,46 @@ def weights_stored_twice(invocation: Invocation) -> Finding | None:
             constant_index(invocation.program).constant_names[index],
         )
         cases.setdefault(index, Case(name, constant.origin, constant.bytes))
+    tied = _transposed_in_the_model(invocation)
+    cases = tied | cases
     if not _matters(invocation, size := sum(case.bytes or 0 for case in cases.values())):
         return None
-    hoisted = bool(_hoisted(invocation, moves))
+    hoisted = _hoisted(invocation, moves)
+    if free := _reading_as_stored(hoisted):
+        free += catalogue.linked_kernels_for(program)
     return Finding(
         "Weights stored twice",
         f"The module stores {plural(len(cases), 'weight')} twice, in another shape, layout or "
         f"type, which adds {format_bytes(size)}",
-        "Have every use read the same tensor, in one shape, layout and type.",
+        "The model itself holds a table both plain and transposed. Keep one, and let the matmul "
+        "read it as it is, as Gemm does with transB. An export without constant folding keeps one."
+        if tied
+        else "Have every use read the same tensor, in one shape, layout and type.",
         list(cases.values()),
         size,
-        candidates=[catalogue.NO_HOISTING] if hoisted else [],
+        candidates=[*free, catalogue.NO_HOISTING] if hoisted else [],
     )
+
+
+def _transposed_in_the_model(invocation: Invocation) -> dict[int | None, Case]:
+    """By constant, each stored weight whose transpose is another stored weight."""
+    program, index = invocation.program, constant_index(invocation.program)
+    stored = {
+        weight: position
+        for position, constant in enumerate(program.constants)
+        if constant.kind == "embedded" and (weight := index.weight_of(constant)) is not None
+    }
+    return {
+        at: Case(index.constant_names[at], weight.origin, program.constants[at].bytes)
+        for number, at in stored.items()
+        if (weight := program.weights[number]).transpose_of in stored
+    }
+
+
+def _reading_as_stored(made: Iterable[Expression]) -> list[catalogue.Suggestion]:
+    """A matmul that reads a table as it is stored needs no copy, and adds no work to a call."""
+    transposes = any(is_rearranged(one) and "transpose" in " ".join(one.ops) for one in made)
+    return [catalogue.TRANSPOSES] if transposes else []
 
 
 def startup_constants(invocation: Invocation) -> Finding | None:
@@ -98,6 +126,7 @@ def copied_parameters(invocation: Invocation) -> Finding | None:
     size = work.total(made.bytes for made in left.values())
     if not left or (size is not None and not _matters(invocation, size)):
         return None
+    free = _reading_as_stored(left.values())
     encoder = [] if _has_encoder(invocation) else [catalogue.ENCODER]
     return Finding(
         "Parameters copied at start-up",
@@ -106,7 +135,7 @@ def copied_parameters(invocation: Invocation) -> Finding | None:
         "Store them in the archive as the kernels read them.",
         [Case(name, made.origin, made.bytes) for name, made in left.items()],
         size,
-        candidates=[*encoder, *_without_startup(left)],
+        candidates=[*free, *encoder, *_without_startup(left)],
     )
 
 

@@ -27,7 +27,7 @@ STEPS = {
     "widened": "stored in a larger element type",
     "broadcast": "stored with more elements, by broadcasting or padding",
     "kept twice": "stored again, in another layout or type",
-    "computed": "made by const-eval from no weight, as a mask or a position table is",
+    "computed": "made by const-eval, as a mask, a position table or a weight's sums are",
     "taken from parameters": "imported from a parameter archive",
     "padding": "alignment between tensors",
     REMAINDER: "stored tensors that could not be traced to a weight",
@@ -87,32 +87,53 @@ def moves(stored: ConstantIndex) -> list[Move]:
             continue
         if index not in derived_from:
             found.append(Move(absent.of(index, given), given.name, -(given.type.bytes or 0), index))
-        ordered = sorted(
-            derived_from.get(index, ()), key=lambda i: program.constants[i].expression is not None
-        )
-        for rank, position in enumerate(ordered):
-            for step, change in _changes(given, program.constants[position], again=rank > 0):
-                name = (
-                    given.name if step == "turned into splats" else stored.constant_names[position]
-                )
-                found.append(Move(step, name, change, index, position))
+        for position, step, change in _stored_as(program, given, derived_from.get(index, [])):
+            name = given.name if step == "turned into splats" else stored.constant_names[position]
+            found.append(Move(step, name, change, index, position))
     return [move for move in found if move.bytes]
 
 
-def _changes(weight: Weight, constant: Constant, *, again: bool) -> Iterator[tuple[str, int]]:
-    before, after = weight.type.bytes or 0, constant.bytes or 0
+def _stored_as(
+    program: Program, weight: Weight, positions: list[int]
+) -> Iterator[tuple[int, str, int]]:
+    """The steps to each of a weight's stored tensors. Slices that add up to it store it once."""
+    whole = weight.type.bytes or 0
+    covered = {at: min(whole, _resized(weight, program.constants[at])) for at in positions}
+    unstored = whole
+
+    def order(at: int) -> tuple[bool, bool]:
+        return covered[at] < whole, program.constants[at].expression is not None
+
+    for rank, at in enumerate(sorted(positions, key=order)):
+        constant = program.constants[at]
+        made = None if constant.expression is None else program.expressions[constant.expression]
+        adds = made is not None and any(op.startswith("arith.add") for op in made.ops)
+        if weight.splat and made is not None:
+            yield at, "turned into splats", 0 if rank else -whole
+            yield at, "computed", constant.bytes or 0
+        elif adds and covered[at] < whole and not unstored:
+            yield at, "computed", constant.bytes or 0
+        else:
+            if not rank:
+                yield at, "dropped", min(sum(covered.values()) - whole, 0)
+            yield at, "kept twice", max(covered[at] - unstored, 0)
+            unstored = max(unstored - covered[at], 0)
+            yield from ((at, *change) for change in _changes(weight, constant))
+
+
+def _resized(weight: Weight, constant: Constant) -> int:
+    """The constant's bytes if it had the weight's element type."""
     elements = (constant.type.elements if constant.type else None) or 0
-    resized = (elements * (weight.type.bits or 0) + 7) // 8
-    if weight.splat and constant.expression is not None:
-        yield from (("turned into splats", 0 if again else -before), ("computed", after))
-        return
-    if again:
-        yield "kept twice", min(before, resized)
+    return (elements * (weight.type.bits or 0) + 7) // 8
+
+
+def _changes(weight: Weight, constant: Constant) -> Iterator[tuple[str, int]]:
+    before, after = weight.type.bytes or 0, constant.bytes or 0
+    resized = _resized(weight, constant)
     if before < resized and after < resized:  # More elements, but narrower, as in unpacking.
         yield "broadcast" if after > before else "narrowed", after - before
         return
-    if resized > before or not again:
-        yield "broadcast" if resized > before else "dropped", resized - before
+    yield "broadcast", max(resized - before, 0)
     yield "widened" if after > resized else "narrowed", after - resized
 
 

@@ -4,6 +4,7 @@ A `.vmfb` is also a ZIP archive. It lists the VM program, each kernel binary, an
 buffer but the smallest, which lie inside the program.
 """
 
+import io
 import re
 import zipfile
 from typing import NamedTuple
@@ -17,31 +18,48 @@ from iree_insight.model.module import build_module
 from iree_insight.toolchain import process
 
 _PROGRAM = "module.fb"
+_DEBUG_SECTIONS = (".debug_", ".symtab", ".strtab")
 _CONSTANTS = re.compile(r"_const(_\d+)*\.\w+")
 
 
-class _Contents(NamedTuple):
-    """The size of the `.vmfb`, and of each file in it."""
+class Contents(NamedTuple):
+    """The size of the `.vmfb`, and of each file in it. `debug` is a part of the kernels' files."""
 
     total: int
     files: dict[str, int]
+    debug: int = 0
 
 
-def _contents(model: CompiledModel) -> _Contents:
+def _contents(model: CompiledModel) -> Contents:
     with process.scratch() as folder:
         build_module(model, path := folder / "module.vmfb")
         if not zipfile.is_zipfile(path):  # It is not with --iree-vm-emit-polyglot-zip=false.
-            return _Contents(path.stat().st_size, {})
+            return Contents(path.stat().st_size, {})
         with zipfile.ZipFile(path) as archive:
             files = {entry.filename: entry.file_size for entry in archive.infolist()}
-        return _Contents(path.stat().st_size, files)
+            debug = sum(_debug_bytes(archive.read(name)) for name in files if name.endswith(".so"))
+        return Contents(path.stat().st_size, files, debug)
 
 
-_CONTENTS = AttachmentKind("module contents", 1, _Contents, lambda model, _: _contents(model))
+def _debug_bytes(library: bytes) -> int:
+    from elftools.elf.elffile import ELFFile
+
+    if not library.startswith(b"\x7fELF"):
+        return 0
+    sections = ELFFile(io.BytesIO(library)).iter_sections()
+    return sum(one["sh_size"] for one in sections if one.name.startswith(_DEBUG_SECTIONS))
+
+
+_CONTENTS = AttachmentKind("module contents", 1, Contents, lambda model, _: _contents(model))
+
+
+def known_contents(model: CompiledModel) -> Contents | None:
+    """None until `module_size` has been asked for. This never runs a compiler."""
+    return model.attachments.find(_CONTENTS)
 
 
 def module_size(model: CompiledModel) -> pd.DataFrame:
-    total, files = model.attachment(_CONTENTS)
+    total, files, _ = model.attachment(_CONTENTS)
     data, padding = (
         sum(constant.bytes or 0 for constant in model.program.constants if constant.kind == kind)
         for kind in ("embedded", "padding")

@@ -220,7 +220,7 @@ class Kernel(_Record, frozen=True):
 
     `fingerprint` hashes the body, and `skeleton` the body with its constants blanked. An
     `opaque` kernel is one whose body we cannot see or follow. `scalar_ops` are those in the bodies
-    of its `linalg.generic` ops.
+    of its `linalg.generic` ops. One that stores with strides writes one element in `write_step`.
     """
 
     symbol: str
@@ -237,6 +237,7 @@ class Kernel(_Record, frozen=True):
     skeleton: str = ""
     opaque: bool = False
     scalar_ops: tuple[str, ...] = ()
+    write_step: int = 1
 
     @property
     def id(self) -> str:
@@ -247,7 +248,8 @@ class Kernel(_Record, frozen=True):
 class Weight(_Record, frozen=True):
     """A tensor of the source model. `digest` identifies its content, where that can be read.
 
-    One that `needs_64_bits` has a value that its type's 32-bit form would change.
+    One that `needs_64_bits` has a value that its type's 32-bit form would change. An ONNX
+    matrix that is the `transpose_of` an earlier one has that one's index.
     """
 
     name: str
@@ -259,6 +261,7 @@ class Weight(_Record, frozen=True):
     used: bool = True
     inlined: bool = False
     needs_64_bits: bool = False
+    transpose_of: int | None = None
 
 
 class Input(_Record, frozen=True):
@@ -385,3 +388,7 @@ class Program(_Record, frozen=True, dict=True):
     expressions: tuple[Expression, ...]
     constants: tuple[Constant, ...]
     variables: tuple[Variable, ...]
+
+    @property
+    def is_for_llvm_cpu(self) -> bool:
+        return {target.backend for target in self.targets} == {"llvm-cpu"}

@@ -31,6 +31,11 @@ def storage_bits(dtype: str) -> int | None:
     return max(8, 1 << (bits - 1).bit_length())
 
 
+def integer_bits(dtype: str) -> int:
+    """0 for a type that is not an integer."""
+    return (element_bits(dtype) or 0) if re.fullmatch(r"[su]?i\d+", dtype) else 0
+
+
 class TensorType(msgspec.Struct, frozen=True, array_like=True):
     """A dynamic dimension is None. A scalar has the shape ()."""
 

@@ -1,5 +1,6 @@
 """The findings on time, from real generated code and from times that are given."""
 
+import pandas as pd
 import pytest
 
 import iree_insight as ii
@@ -75,7 +76,6 @@ def test_a_scalar_kernel_is_a_finding_once_it_takes_longer_than_its_bytes_do():
     ("source", "flags", "rule"),
     [
         (MATMUL.format(4096, 4, "f32", "f32"), AVX512, "idle_lanes"),
-        (MATMUL.format(256, 256, "i8", "i32"), AVX512, "wide_integer_matmuls"),
         (CASES / "codegen/matmul_f16.mlir", ["--iree-rocm-target=gfx1100"], "spilling_kernels"),
         (
             MATMUL.format(2048, 2048, "f16", "f32"),
@@ -93,6 +93,13 @@ def test_generated_code_gives_its_finding(source, flags, rule):
     found = finding(generated(source, flags), rule)
     assert found["lost_s"] > 0
     assert "estimated" in found["message"]
+
+
+def test_generated_code_gives_a_slow_layer_its_time():
+    analysis = ii.analyze(MATMUL.format(256, 256, "i8", "i32"), flags=AVX512)
+    assert finding(analysis, "wide_integer_matmuls")["lost_s"] is pd.NA
+    analysis.codegen()
+    assert finding(analysis, "wide_integer_matmuls")["lost_s"] > 0
 
 
 @pytest.mark.parametrize("flags", [AVX512, ["--iree-rocm-target=gfx942"]])

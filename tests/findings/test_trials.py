@@ -3,6 +3,9 @@
 The sizes follow from the programs' shapes. No test asserts a time: `test_verdicts.py` gives them.
 """
 
+import itertools
+import re
+
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -12,7 +15,7 @@ from iree_insight.cli import main
 from iree_insight.experiment import catalogue
 from iree_insight.model.candidate import Candidate
 from iree_insight.toolchain import process
-from iree_insight.toolchain.compilers import find_compiler, version_of
+from iree_insight.toolchain.compilers import find_compiler, program_of, version_of
 from iree_insight.toolchain.flags import flag_name
 from iree_insight.toolchain.options import installed_options, is_on
 from tests.findings.programs import Function
@@ -22,6 +25,7 @@ from tests.inputs import CASES, RELEASE, other_compiler
 MIB = 1 << 20
 GFX942 = "--iree-rocm-target=gfx942"
 EARLY = "--iree-opt-experimental-early-data-tiling"
+GROWTH = "--iree-opt-const-expr-max-size-increase-threshold"
 NO_HOISTING = "--iree-opt-const-expr-hoisting=false"
 
 
@@ -199,8 +203,29 @@ def test_a_candidate_is_offered_to_the_releases_that_have_it(release):
         ("--iree-opt-data-tiling", ["--iree-opt-data-tiling=false"], False),
         ("--iree-dispatch-creation-enable-aggressive-fusion", ["--iree-opt-level=O2"], True),
         ("--iree-dispatch-creation-enable-aggressive-fusion", ["--iree-opt-level=O1"], False),
-        ("--iree-stream-partitioning-favor=min-peak-memory", [], True),
+        ("--iree-opt-outer-dim-concat", ["--iree-global-optimization-opt-level=O1"], True),
+        ("--iree-opt-data-tiling", ["--iree-dispatch-creation-data-tiling"], True),
+        (f"{GROWTH}=1024", [f"{GROWTH}=0"], True),
+        (f"{GROWTH}=0", [f"{GROWTH}=1024"], False),
+        (f"{GROWTH}=0", [NO_HOISTING], True),
     ],
 )
 def test_what_is_on_already(flag, given, expected):
     assert is_on(flag, given) is expected
+
+
+def test_what_is_on_by_default_and_by_level_is_what_the_compiler_says():
+    from iree.compiler.api import Session
+
+    defaults = dict(flag.lstrip("-").partition("=")[::2] for flag in Session().get_flags())
+    text = process.run([program_of(None), "--help-hidden"]).stdout
+    entries = {entry.split()[0].partition("=")[0]: entry for entry in re.split(r"\n +--", text)}
+    listed = [one for one in vars(catalogue).values() if isinstance(one, catalogue.Suggestion)]
+    flags = [flag for one in (*listed, catalogue.growth_limit(0)) for flag in one.candidate.flags]
+    checked = [flag for flag in flags if flag_name(flag) in defaults.keys() - {"iree-opt-level"}]
+    assert len(checked) > len(flags) / 2
+    for flag, level in itertools.product(checked, ["O0", "O1", "O2", "O3"]):
+        by_level = re.findall(r"level (O\d) the default is (\w+)", entries[flag_name(flag)])
+        values = [defaults[flag_name(flag)], *(value for at, value in by_level if at <= level)]
+        expected = values[-1] == (flag.partition("=")[2] or "true")
+        assert is_on(flag, [f"--iree-opt-level={level}"]) == expected, (flag, level)

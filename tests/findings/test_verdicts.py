@@ -2,7 +2,10 @@
 
 import pytest
 
+from iree_insight.experiment.noise import Times, compare
+from iree_insight.experiment.record import Record
 from iree_insight.findings.finding import Finding
+from iree_insight.findings.trials import confirmed_rounds
 from iree_insight.findings.verdicts import verdict
 from iree_insight.interpret.binding import Binding
 from iree_insight.model.candidate import Candidate
@@ -60,3 +63,17 @@ def test_a_sweep_names_no_winner_inside_the_noise(times, winner, words):
     assert (swept.winner, swept.has_gain) == (winner, bool(winner))
     assert words in swept.conclusion
     assert bool(words) == bool(swept.conclusion)
+
+
+@pytest.mark.parametrize(
+    ("runs", "is_faster"), [([0.78, 1.0], False), ([0.78, 0.8], True), ([1.0], False)]
+)
+def test_a_gain_counts_only_if_a_second_timing_shows_it_too(runs, is_faster):
+    own, rival, left = Record(), Record(), list(runs)
+
+    def time(records):
+        own.times, rival.times = Times(STEADY), Times((left.pop(0),) * 5)
+
+    before, after = confirmed_rounds(time, own, [rival])[rival]
+    assert compare(Times(after), Times(before)).is_faster == is_faster
+    assert (after[0], left) == (max(runs), [])

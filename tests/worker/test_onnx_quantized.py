@@ -93,7 +93,8 @@ def test_each_op_is_within_one_step_of_onnx_runtime_and_keeps_its_name(dtype):
         step = 1e-5 if theirs.dtype == np.float32 else 1
         ours = ours.view(theirs.dtype).astype(float)
         np.testing.assert_allclose(ours, theirs.astype(float), rtol=0, atol=step, err_msg=name)
-    assert set(analysis.commands["source"]) <= set(NODES)
+    traced = {name for nodes in analysis.commands["nodes"].dropna() for name in nodes.split(", ")}
+    assert traced - {*inputs, *weights} == set(NODES)
     assert "= QLinearAdd(x, sx" in analysis._invocation.program.node_texts["add"]
 
 

@@ -17,6 +17,7 @@ from iree_insight.frames.sources import sources_of
 from iree_insight.model.candidate import Candidate
 from iree_insight.model.codegen import known_kernel_codes
 from iree_insight.model.invocation import Invocation
+from iree_insight.model.module_size import known_contents
 from iree_insight.ui.compare.dashboard import trial_blocks
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import Json
@@ -42,7 +43,7 @@ def needs(state: State) -> object:
     invocation, model = state.on_screen, state.invocation.model
     generated = known_kernel_codes(model) is not None
     runs = invocation.measurement, verification_of(invocation), benchmark_of(invocation)
-    return invocation, state.trials, tuple(model.trials), generated, runs
+    return invocation, state.trials, tuple(model.trials), generated, runs, known_contents(model)
 
 
 def findings(state: State) -> list[Block]:
@@ -81,7 +82,7 @@ def _unchecked(state: State) -> list[Block]:
 def try_it(state: State, edit: Json) -> State | Task[State]:
     """The edit's name is the rule's. A value of false closes its comparison.
 
-    An edit that restores a comparison has that compile's `flags`, and starts no trial.
+    One that restores a comparison has that compile's `flags` and `rewrites`, and starts no trial.
     """
     rule, invocation = str(edit.get("name")), state.invocation
     if edit.get("value") is False:
@@ -92,7 +93,7 @@ def try_it(state: State, edit: Json) -> State | Task[State]:
 
     def run(_cancelled: threading.Event) -> Callable[[State], State]:
         if "flags" in edit:
-            candidate = _candidate_that_gave(invocation, row, edit["flags"])
+            candidate = _candidate_that_gave(invocation, row, edit["flags"], edit.get("rewrites"))
         else:
             with open_runner() as runner:
                 try_findings(state.on_screen, runner, rules=[rule])
@@ -116,16 +117,19 @@ def _best_candidate(row: Ranked) -> Candidate | None:
 
 
 def _candidate_that_gave(
-    invocation: Invocation, row: Ranked, flags: Iterable[str]
+    invocation: Invocation, row: Ranked, flags: Iterable[str], rewrites: Iterable[str] | None
 ) -> Candidate | None:
     def lasting(given: Iterable[str]) -> list[str]:
         return [flag for flag in given if not names_the_encoder(flag)]
 
     candidates = (one.candidate for one in applicable(invocation, row.finding.candidates))
     recipe = invocation.model.recipe
-    return next(
-        (c for c in candidates if lasting(c.applied_to(recipe).flags) == lasting(flags)), None
-    )
+    wanted = lasting(flags), tuple(recipe.source.rewrites if rewrites is None else rewrites)
+    for candidate in candidates:
+        tried = candidate.applied_to(recipe)
+        if (lasting(tried.flags), tried.source.rewrites) == wanted:
+            return candidate
+    return None
 
 
 def _task_key(rule: str) -> str:

@@ -64,7 +64,9 @@ def outcomes(state: State) -> Iterator[Json]:
     for trial in invocation.model.trials:
         yield {"edit": "trial", "value": trial, "compile": _compile_of(invocation)}
     for rule, tried in _trials(state).items():
-        yield {"edit": "try", "name": rule, "flags": [*tried.model.recipe.flags]}
+        recipe = tried.model.recipe
+        compiled = {"flags": [*recipe.flags], "rewrites": [*recipe.source.rewrites]}
+        yield {"edit": "try", "name": rule, **compiled}
     yield from history.outcomes(state)
 
 

@@ -187,7 +187,8 @@ def _in_floats(dtype: int) -> _Rule:
         result = x.add(x.node.op_type, floats, *x.node.input[1:])
         x.nodes[-1].attribute.extend(x.node.attribute)
         x.nodes[-1].output.extend(x.node.output[1:])
-        x.add("Cast", result, to=dtype)
+        # IREE would clamp a float to a signed byte's range.
+        x.add("Cast", x.add("Cast", result, to=TensorProto.INT32), to=dtype)
 
     return rule
 

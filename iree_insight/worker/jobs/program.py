@@ -31,6 +31,7 @@ from iree_insight.worker.readers.layers import infer_layers
 from iree_insight.worker.readers.origins import Origins
 from iree_insight.worker.readers.signatures import read_declared, read_entries
 from iree_insight.worker.readers.startup import as_computed, read_stored_sizes
+from iree_insight.worker.readers.strides import with_write_steps
 from iree_insight.worker.readers.weights import Weights
 
 
@@ -139,7 +140,7 @@ class _ProgramObserver(Observer):
         if not compiler.statistics:
             self._unread["stock"] = "IREE's statistics are unknown: dumps do not hold them."
         _flatten_control_flow(compiler)
-        kernels = read_kernels(module, origins, self._fingerprints)
+        kernels = with_write_steps(module, read_kernels(module, origins, self._fingerprints))
         host = Host(module, origins, {k.id: i for i, k in enumerate(kernels)}, self._fusions)
         expressions, stored = as_computed(
             self._expressions.table,

@@ -90,6 +90,7 @@ class Weights:
         self.by_symbol: dict[str, int] = {}
         self._by_digest: dict[str, list[int]] = defaultdict(list)
         self._by_size: dict[int | None, list[int]] = defaultdict(list)
+        self._by_first_row: dict[tuple[str, bytes], tuple[int, np.ndarray]] = {}
         self._claimed: set[int] = set()
         self.surviving: set[str | None] = set()
         # Then a parameter may turn into a constant like any other.
@@ -131,7 +132,8 @@ class Weights:
         index = len(self.table)
         weight = Weight(name, tensor, origin, digest, splat, bool(parameter), bool(reach))
         is_wide = _needs_64_bits(self._compiler, value, tensor.dtype)
-        self.table.append(replace(weight, needs_64_bits=is_wide))
+        twin = None if splat else self._transpose_of(value, tensor)
+        self.table.append(replace(weight, needs_64_bits=is_wide, transpose_of=twin))
         self._reach.append(reach | dict.fromkeys(own, 0))
         for place in self._reach[-1]:
             self._near[place].append(index)
@@ -141,6 +143,22 @@ class Weights:
             self._by_digest[digest].append(index)
         if not parameter or self._imports:
             self._by_size[tensor.elements].append(index)
+
+    def _transpose_of(self, value: ir.Attribute, tensor: TensorType) -> int | None:
+        """An exporter that folds constants stores a tied table both ways."""
+        data = self._compiler.onnx.contents.get(value) if self._compiler.onnx else None
+        shape = [size for size in tensor.shape if size and size > 1]
+        if not data or not tensor.elements or len(shape) != 2:
+            return None
+        width = len(data) // tensor.elements
+        if width > 8:
+            return None
+        matrix = np.frombuffer(data, f"u{width}").reshape(shape)
+        index, other = self._by_first_row.get((tensor.dtype, matrix[:, 0].tobytes()), (None, None))
+        self._by_first_row.setdefault(
+            (tensor.dtype, matrix[0].tobytes()), (len(self.table), matrix)
+        )
+        return index if other is not None and np.array_equal(other, matrix.T) else None
 
     def _name(self, places: Iterable[Place], value: ir.Attribute, tensor: TensorType) -> str:
         place = next(iter(places), Place())
@@ -188,9 +206,14 @@ class Weights:
         def rank(index: int) -> tuple[object, ...]:
             known = self.table[index].type
             unlike = (known.bits != tensor.bits, distances.get(index, _FAR))
-            # An elided input of const-eval is most likely a weight that is gone after it.
-            stays = digest is None and self.table[index].digest in self.surviving
-            return (*unlike, known.shape != tensor.shape, stays, index in self._claimed)
+            # A constant with other content is most likely made from a weight that is gone.
+            stays = (
+                digest != self.table[index].digest and self.table[index].digest in self.surviving
+            )
+            # A slice is most likely of the smallest weight that can hold it.
+            spare = (known.elements or 0) - (tensor.elements or 0)
+            misfit = known.shape != tensor.shape, spare < 0, stays, abs(spare)
+            return (*unlike, *misfit, index in self._claimed)
 
         same_size = could_be(self._by_size.get(tensor.elements, ()))
         free = [index for index in same_size if index not in self._claimed]
