@@ -22,7 +22,7 @@ def debug_data(invocation: Invocation) -> Finding | None:
     what = f"The module holds debug data for {plural(count, 'kernel')}"
     if contents and size:
         matters = size >= max(_LEAST_BYTES, _LEAST_SHARE * contents.total)
-        what += f", which takes {format_bytes(size)} of its {format_bytes(contents.total)}"
+        what += f", which takes at least {format_bytes(size)} of its {format_bytes(contents.total)}"
     else:
         constants = amounts(invocation.execution)["constant_bytes"].least
         matters = count >= _LEAST_KERNELS and constants <= _MOST_CONSTANT_BYTES_A_KERNEL * count

@@ -29,6 +29,7 @@ _DEFAULTS = {
     _LEVEL: "O0",
     _GROWTH_LIMIT: str(1 << 20),
     _HOISTING: "true",
+    "iree-flow-inline-constants-max-byte-length": "256",
     "iree-input-demote-f64-to-f32": "true",
     "iree-llvmcpu-debug-symbols": "true",
     "iree-opt-const-eval": "true",
@@ -64,4 +65,5 @@ def is_on(flag: str, flags: Sequence[str]) -> bool:
 
 def _value(group: tuple[str, ...]) -> str:
     value = " ".join(group[1:]) or group[0].partition("=")[2]
-    return _TRUTH.get(value, value)
+    is_number = _DEFAULTS.get(flag_name(group[0]), "").isdigit()
+    return value if is_number else _TRUTH.get(value, value)

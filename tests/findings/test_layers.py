@@ -9,6 +9,7 @@ import iree_insight as ii
 from benchmarks import slow_layers
 from iree_insight.experiment import catalogue
 from iree_insight.model.measurement import Measurement, Timing
+from tests.findings.programs import Function
 from tests.findings.test_findings import finding, rules
 
 LINKED = list(catalogue.LINKED_KERNELS.candidate.rewrites)
@@ -126,13 +127,14 @@ def test_a_table_that_the_model_itself_holds_both_ways_is_found(is_equal):
 
 
 def test_stripping_debug_data_is_judged_by_the_size_of_the_file():
-    model = slow_layers.resize(2, 4).model
+    f = Function()
+    model = f.returning(*(f.apply("math.exp", f.argument(8 * n)) for n in range(1, 7)))
     analysis = ii.analyze(model)
     before = analysis.module_size()["bytes"].sum()
     found = finding(analysis, "debug_data")
     stripped = ii.analyze(model, flags=found["flags"])
     saved = before - stripped.module_size()["bytes"].sum()
-    assert found["bytes"] <= saved < 2 * found["bytes"]
+    assert 1024 <= found["bytes"] <= saved
     assert rules(stripped) == set()
     [row] = analysis.trials(measure=False).itertuples()
     assert (row.verdict, row.fixes, row.module_bytes_delta) == ("helps", True, -saved)

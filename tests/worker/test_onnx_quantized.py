@@ -28,7 +28,7 @@ NODES = {
     "old_softmax": f"QLinearSoftmax <axis = 2, opset = 12> ({X}, fine, lowest)",
     "gemm": f"QGemm <alpha = 0.5, transB = 1> ({GEMM}, scales, zeros, bias, {OUT})",
     "gemm_to_floats": f"QGemm <transA = 1> ({GEMM}, fine, zw)",
-    "dequantize": f"DequantizeLinear({X})",
+    "dequantize": "DequantizeLinear(x, fine, zo)",
 }
 NODES = {name: f"com.microsoft.{text}" for name, text in NODES.items()} | {
     "conv": f"QLinearConv <pads = [1, 1, 1, 1]> ({X}, filters, scales, zeros, {OUT}, bias)",
