@@ -42,7 +42,7 @@ RULES: tuple[Callable[[Invocation], Finding | None], ...] = (
     layers.fused_attention,
     layers.sorted_top_k,
     layers.multiplied_zeros,
-    layers.grouped_convolutions,
+    layers.slow_convolutions,
     layers.wide_integer_matmuls,
     layers.gathered_resizes,
     layers.idle_cores,
@@ -71,6 +71,7 @@ RULES: tuple[Callable[[Invocation], Finding | None], ...] = (
     speed.missed_matrix_unit,
     speed.below_roofline,
 )
+_SLOW_LAYERS = {rule.__name__ for rule in RULES if rule.__module__ == layers.__name__}
 _COLUMNS = {
     "rule": str,
     "message": str,
@@ -143,7 +144,15 @@ def ranked(invocation: Invocation, *, all_times: bool = False) -> list[Ranked]:
         row = Ranked(rule, finding, source, own_s, share, advice(invocation, rule, finding))
         is_rough = not rough.isdisjoint(finding.commands)
         rows.append(row._replace(predicted_s=None, rough_s=own_s) if is_rough else row)
-    return sorted(rows, key=lambda row: (row.finding.aim != "answers", -row.share))
+    # Until it has a time, a slow layer goes before all copies, whose share is one of bytes.
+    moving = (row.share for row in rows if row.finding.aim == "speed" and row.finding.bytes)
+    least = max(moving, default=0)
+
+    def order(row: Ranked) -> tuple[bool, float]:
+        is_untimed_layer = row.rule in _SLOW_LAYERS and row.finding.seconds is None
+        return row.finding.aim != "answers", -max(row.share, least if is_untimed_layer else 0)
+
+    return sorted(rows, key=order)
 
 
 def findings(invocation: Invocation) -> pd.DataFrame:

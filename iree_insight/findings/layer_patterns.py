@@ -20,7 +20,7 @@ from iree_insight.program.schema import Count, Kernel, TensorOp
 from iree_insight.program.types import integer_bits
 from iree_insight.units import plural
 
-Kind = Literal["attention", "top-k", "transposed", "grouped", "integer", "resize", "sum", "steps"]
+Kind = Literal["attention", "top-k", "transposed", "conv", "integer", "resize", "sum", "steps"]
 
 # These layers take ten times as long as they need to, so a small share of the work is enough.
 _LEAST_SHARE_OF_FLOPS, _LEAST_FLOPS = 0.01, 100_000
@@ -97,15 +97,21 @@ def _transposed(one: _Dispatch) -> str | None:
     return f"{step - 1} of every {step} products are of a zero" if step > 1 else None
 
 
-def _grouped(one: _Dispatch) -> str | None:
-    """A group's loop indexes both the image and the filter. A depthwise one has no others."""
-    for op in (op for op in one.ops("conv") if len(op.operands) > 2):
+def _unusual_conv(one: _Dispatch) -> str | None:
+    """A group's loop indexes both the image and the filter. A named op may have a strategy."""
+    for op in (op for op in one.ops("conv") if op.op == "linalg.generic" and len(op.operands) > 2):
         image, filters = (set(loops) for loops in op.operands[:2])
         groups = [size for loop, size in enumerate(op.parallel) if loop in image & filters]
         channels = [size for loop, size in enumerate(op.parallel) if loop in filters - image]
         count, width = one.points(*groups), one.points(*channels)
-        if (count or 0) > 1 and (width or 0) > 1:
-            return f"{count:,} groups of {width:,} channels"
+        if count and count > 1 and width:
+            return f"it has {count:,} groups of {plural(width, 'channel')}"
+        if op.windows not in (0, 2):
+            return f"its window is {op.windows}-D"
+        if len(op.reduction) == op.windows:
+            return "it has one input channel"
+        if op.strided:
+            return "it has a stride along its input's innermost axis"
     return None
 
 
@@ -159,7 +165,7 @@ def _sum(one: _Dispatch, cores: int) -> str | None:
 _BY_WORK: dict[Kind, Callable[[_Dispatch], str | None]] = {
     "attention": _attention,
     "transposed": _transposed,
-    "grouped": _grouped,
+    "conv": _unusual_conv,
     "integer": _integer,
     "resize": _resize,
 }

@@ -47,12 +47,12 @@ _CAUSES: dict[Kind, _Cause] = {
         "IREE runs {} by putting zeros between the pixels, and then multiplies those zeros too",
         "In the model, use a plain convolution and a pixel shuffle, which can compute the same.",
     ),
-    "grouped": _Cause(
-        "Grouped convolutions",
-        "grouped convolution",
-        "IREE has no CPU strategy for {}, and compiles a general loop nest that reuses little "
-        "in its registers",
-        "In the model, use a plain or a depthwise convolution, for which it has one.",
+    "conv": _Cause(
+        "Convolutions with little vector code",
+        "convolution",
+        "IREE vectorises well only a plain 2-D convolution with no stride, and compiles {} "
+        "to loops that use vectors poorly or not at all",
+        "In the model, use plain 2-D convolutions where you can.",
     ),
     "integer": _Cause(
         "Integer products in a wide type",
@@ -97,8 +97,8 @@ def multiplied_zeros(invocation: Invocation) -> Finding | None:
     return _finding(invocation, "transposed")
 
 
-def grouped_convolutions(invocation: Invocation) -> Finding | None:
-    return _finding(invocation, "grouped")
+def slow_convolutions(invocation: Invocation) -> Finding | None:
+    return _finding(invocation, "conv")
 
 
 def wide_integer_matmuls(invocation: Invocation) -> Finding | None:

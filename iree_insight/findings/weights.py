@@ -83,9 +83,9 @@ def _transposed_in_the_model(invocation: Invocation) -> dict[int | None, Case]:
         if constant.kind == "embedded" and (weight := index.weight_of(constant)) is not None
     }
     return {
-        at: Case(index.constant_names[at], weight.origin, program.constants[at].bytes)
+        at: Case(index.constant_names[at], table.origin, program.constants[at].bytes)
         for number, at in stored.items()
-        if (weight := program.weights[number]).transpose_of in stored
+        if (table := program.weights[number]).transpose_of in stored
     }
 
 

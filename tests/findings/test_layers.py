@@ -8,6 +8,7 @@ from onnx import numpy_helper
 import iree_insight as ii
 from benchmarks import slow_layers
 from iree_insight.experiment import catalogue
+from iree_insight.findings import layers
 from iree_insight.model.measurement import Measurement, Timing
 from tests.findings.programs import Function
 from tests.findings.test_findings import finding, rules
@@ -18,7 +19,7 @@ CASES = {
     "fused_attention": ((2, 32, 16), "fused_attention", "2,048 scores", ["decompose-attention"]),
     "top_k": ((2000, 5), "sorted_top_k", "2,000 values are sorted to keep 5", LINKED),
     "transposed_conv": ((16, 12), "multiplied_zeros", "3 of every 4 products", LINKED),
-    "grouped_conv": ((32, 8, 14), "grouped_convolutions", "8 groups of 4 channels", LINKED),
+    "grouped_conv": ((32, 8, 14), "slow_convolutions", "8 groups of 4 channels", LINKED),
     "lstm": ((20, 64), "small_steps", "each of its 20 passes", LINKED),
     "resize": ((8, 16), "gathered_resizes", "each element's position", LINKED),
     "int8_convs": ((24, 14), "wide_integer_matmuls", "i8 is extended to i32", LINKED),
@@ -58,23 +59,40 @@ def test_a_sum_leaves_no_core_idle_if_it_is_short_or_there_is_one_core():
 
 def test_a_gpu_gets_neither_the_causes_nor_the_kernels_of_a_cpu():
     analysis = analysed("grouped_conv", flags=["--iree-rocm-target=gfx942"])
-    assert "grouped_convolutions" not in rules(analysis)
+    assert "slow_convolutions" not in rules(analysis)
     assert not any(analysis.findings["rewrites"])
 
 
-def test_wide_padding_and_a_depthwise_convolution_are_just_that():
+def test_wide_padding_is_just_that():
     """The dilated filter's padding is nine tenths of its input, but lies around the pixels."""
     model = parsed(
         """(float[1,32,12,12] x) => (float[1,32,12,12] y) {
-            near = Conv <group = 32, pads = [1, 1, 1, 1]> (x, depthwise)
-            y = Conv <dilations = [13, 13], pads = [13, 13, 13, 13]> (near, w)
+            y = Conv <dilations = [13, 13], pads = [13, 13, 13, 13]> (x, w)
         }""",
-        depthwise=(32, 1, 3, 3),
         w=(32, 32, 3, 3),
     )
     analysis = ii.analyze(model)
     assert rules(analysis) <= {"fills", "slow_memcpy"}
     assert "for padding" in finding(analysis, "fills")["message"]
+
+
+def test_the_convolutions_that_are_said_to_be_slow_are_those_whose_code_is_scalar():
+    filters = {"line": (16, 16, 3), "cube": (8, 8, 3, 3, 3), "grouped": (16, 4, 3, 3)}
+    filters |= {"plain": (16, 16, 3, 3), "row": (16, 16, 1, 7), "depthwise": (16, 1, 5, 5)}
+    model = parsed(
+        """(float[2,16,256] a, float[1,8,8,8,8] b, float[1,16,24,24] c) => (float[?,?,?] u,
+            float[?,?,?,?,?] v, float[?,?,?,?] w, float[?,?,?,?] x, float[?,?,?,?] y,
+            float[?,?,?,?] z, float[?,?,?,?] s) {
+            u = Conv(a, line) v = Conv(b, cube) w = Conv <group = 4> (c, grouped)
+            x = Conv <pads = [1, 1, 1, 1]> (c, plain) y = Conv(c, row)
+            z = Conv <group = 16> (c, depthwise) s = Conv <strides = [2, 2]> (c, plain)
+        }""",
+        **filters,
+    )
+    analysis = ii.analyze(model, flags="--iree-llvmcpu-target-cpu=x86-64-v3")
+    assert analysis.findings["rule"][0] == "slow_convolutions"
+    said = {case.kernel for case in layers.slow_convolutions(analysis._invocation).cases}
+    assert said == set(analysis.codegen().query("vector_share < 0.5")["symbol"])
 
 
 def test_a_slow_kernel_is_offered_its_rewrite_and_no_optimisation_level():

@@ -104,7 +104,7 @@ class _Expansion:
             raise InsightError(
                 f"The ONNX node {self.node.name!r} ({self.node.op_type}) lacks {lack}."
             )
-        return self.node.input[position]
+        return str(self.node.input[position])
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
         result = f"{self.node.output[0]}#{op}{next(self._numbers)}"

@@ -138,6 +138,7 @@ def _structured(op: ir.Operation, extents: Extents) -> list[TensorOp]:
             any(_strides(list(map.results)[-1]) for map in maps[:-outputs] if len(map.results))
             or any(map(_is_strided_view, list(op.operands)[:-outputs])),
             _sums(op) if len(kept) < len(ranges) else "",
+            max(sum(isinstance(axis, ir.AffineAddExpr) for axis in map.results) for map in maps),
         )
     ]
 
