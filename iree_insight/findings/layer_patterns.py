@@ -106,11 +106,13 @@ def _unusual_conv(one: _Dispatch) -> str | None:
         count, width = one.points(*groups), one.points(*channels)
         if count and count > 1 and width:
             return f"it has {count:,} groups of {plural(width, 'channel')}"
-        if op.windows not in (0, 2):
-            return f"its window is {op.windows}-D"
-        if len(op.reduction) == op.windows:
+        if not (rank := len(op.window_strides)):
+            continue
+        if rank != 2:
+            return f"its window is {rank}-D"
+        if len(op.reduction) == rank:
             return "it has one input channel"
-        if op.strided:
+        if op.strided and op.window_strides[-1] > 1:
             return "it has a stride along its input's innermost axis"
     return None
 

@@ -184,7 +184,8 @@ class TensorOp(_Record, frozen=True):
     transcendental or an integer division. Each of `operands` lists the loops that index one
     operand, outermost first, with the outputs last. An `encoded` op works on a data-tiled layout,
     and a `strided` one skips elements along an input's innermost dimension. `sums` says what a
-    reduction adds up, if it adds floats. A convolution or a pooling slides over `windows` axes.
+    reduction adds up, if it adds floats. `window_strides` has one for each axis that a window
+    slides over.
     """
 
     op: str
@@ -199,7 +200,7 @@ class TensorOp(_Record, frozen=True):
     encoded: bool = False
     strided: bool = False
     sums: Literal["", "values", "squares"] = ""
-    windows: int = 0
+    window_strides: tuple[int, ...] = ()
 
 
 class Access(_Record, frozen=True):

@@ -138,9 +138,22 @@ def _structured(op: ir.Operation, extents: Extents) -> list[TensorOp]:
             any(_strides(list(map.results)[-1]) for map in maps[:-outputs] if len(map.results))
             or any(map(_is_strided_view, list(op.operands)[:-outputs])),
             _sums(op) if len(kept) < len(ranges) else "",
-            max(sum(isinstance(axis, ir.AffineAddExpr) for axis in map.results) for map in maps),
+            _window_strides(maps[0], kept) if kind in ("conv", "pooling") else (),
         )
     ]
+
+
+def _window_strides(image: ir.AffineMap, parallel: set[int]) -> tuple[int, ...]:
+    """Such an axis is indexed by `position * stride + offset * dilation`."""
+
+    def stride(term: ir.AffineExpr) -> int:
+        if not isinstance(term, ir.AffineMulExpr) or not isinstance(term.lhs, ir.AffineDimExpr):
+            return 1
+        is_stride = term.lhs.position in parallel and isinstance(term.rhs, ir.AffineConstantExpr)
+        return int(term.rhs.value) if is_stride else 1
+
+    sums = (axis for axis in image.results if isinstance(axis, ir.AffineAddExpr))
+    return tuple(stride(axis.lhs) * stride(axis.rhs) for axis in sums)
 
 
 def _sums(op: ir.Operation) -> Literal["", "values", "squares"]:
