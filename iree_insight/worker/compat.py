@@ -7,6 +7,7 @@ tests tell whether each part still holds.
 import ctypes
 import functools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 from iree.compiler import ir
@@ -127,3 +128,12 @@ def _hold_the_gil_while_compiling() -> None:
 _configure_bindings()
 if (versions.installed("iree-base-compiler") or "").startswith("3.13."):
     _hold_the_gil_while_compiling()
+
+
+def parse_file(path: Path | str, context: ir.Context) -> ir.Module:
+    """On one thread: the bindings hold the GIL, which another would wait for to report an error."""
+    context.enable_multithreading(False)
+    try:
+        return ir.Module.parseFile(str(path), context=context)
+    finally:
+        context.enable_multithreading(True)  # --mlir-disable-threading still overrules this.

@@ -110,7 +110,7 @@ class Compiler:
 
     def parse_beside(self, path: Path) -> ir.Operation:
         """Parse a file that the compile printed. The module lives as long as this compiler."""
-        self._parsed_beside.append(ir.Module.parseFile(str(path), context=self.context))
+        self._parsed_beside.append(compat.parse_file(path, self.context))
         return self._parsed_beside[-1].operation
 
     def dry_run(self, copy: ir.Operation, after: str, through: str) -> list[Diagnostic]:
@@ -194,7 +194,7 @@ class Compiler:
             is_bytecode = stream.read(len(_BYTECODE_MAGIC)) == _BYTECODE_MAGIC
         self.parsed_file = str(path if is_bytecode else self._as_mlir_reads_text(path))
         try:
-            module = ir.Module.parseFile(self.parsed_file, context=self.context)
+            module = compat.parse_file(self.parsed_file, self.context)
         except ir.MLIRError as error:
             for diagnostic in error.error_diagnostics:
                 self._log("error", diagnostic)

@@ -128,7 +128,7 @@ class ForeignCompiler(Compiler):
                 to.write(older_ir.upgraded(line) if upgrade else line)
         self.places.renamed[str(copy)] = str(file)
         try:
-            self._parsed_beside.append(ir.Module.parseFile(str(copy), context=self.context))
+            self._parsed_beside.append(compat.parse_file(copy, self.context))
         finally:
             copy.unlink()
         return self._parsed_beside[-1]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import iree_insight as ii
 from iree_insight.toolchain.flags import complete
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.toolchain.programs import iree_program
@@ -62,3 +63,10 @@ def test_a_lowered_source_skips_the_points_that_it_is_past(observe):
 def test_an_observers_flags_reach_the_compile(observe):
     assert list(observe(["BEFORE_CONST_EVAL"])[0]) == ["BEFORE_CONST_EVAL"]
     assert observe(["BEFORE_CONST_EVAL"], flags=["--iree-opt-const-eval=false"])[0] == {}
+
+
+def test_functions_that_do_not_verify_give_an_error_and_no_deadlock():
+    """MLIR verifies functions in parallel, and each thread reports its own errors."""
+    wrong = "func.func @f{}(%x: f32) -> i32 {{ return %x : f32 }}\n"
+    with pytest.raises(ii.InsightError, match="doesn't match function result type"):
+        ii.analyze("".join(map(wrong.format, range(8))))

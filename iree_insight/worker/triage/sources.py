@@ -11,6 +11,7 @@ from iree_insight.errors import InsightError
 from iree_insight.program.triage import Blocker
 from iree_insight.toolchain.elision import elided
 from iree_insight.toolchain.request import Request
+from iree_insight.worker import compat
 from iree_insight.worker.importers.torch_model import import_torch
 from iree_insight.worker.locations import Places
 from iree_insight.worker.pipeline import run_pipeline
@@ -51,7 +52,7 @@ class MlirSource:
             self._file, context = request.path or str(folder / "source.mlir"), ir.Context()
             context.allow_unregistered_dialects = self._is_foreign = True
             try:
-                module = ir.Module.parseFile(self._file, context=context).operation
+                module = compat.parse_file(self._file, context).operation
             except ir.MLIRError:
                 raise NoModule(error, request.name, "parse") from None
         self.graph = self._graph_of(module)
