@@ -132,8 +132,7 @@ def _candidates(invocation: Invocation, layer: SlowLayer) -> list[Suggestion]:
         return [catalogue.SPLIT_REDUCTIONS, catalogue.LINKED_KERNELS]
     if layer.kind != "integer":
         return [catalogue.LINKED_KERNELS]
-    # The linked kernels are what uses the dot-product instructions in a convolution.
-    found = [*catalogue.linked_kernels_for(program), catalogue.INTEGER_PRODUCTS]
+    found = catalogue.linked_kernels_for(program)
     if matmul := next((op for op in ops if op.kind == "matmul"), None):
         tiled = catalogue.NARROW_AND_TILED
         found.append(tiled if integer_bits(matmul.dtype) >= 32 else catalogue.DATA_TILING)
