@@ -199,6 +199,10 @@ def _slow_layers(execution: Execution, cores: int) -> list[SlowLayer]:
         for index in called
         if (position := program.commands[index].kernel) is not None
     ]
+    # A sort's comparisons are only an upper bound, which would outweigh all else.
+    total = sum(one.flops or 0 for one in dispatches if one.kernel.kind != "other")
+    # A linked kernel reports its layer's ops, but has an algorithm of its own.
+    dispatches = [one for one in dispatches if one.kernel.implementation is None]
     on_cpu, by_id = program.is_for_llvm_cpu, {one.id: one for one in dispatches}
     patterns = {kind: test for kind, test in _BY_WORK.items() if on_cpu or kind == "integer"}
     found = list(_small_steps(execution, called, by_id)) if on_cpu else []
@@ -211,8 +215,6 @@ def _slow_layers(execution: Execution, cores: int) -> list[SlowLayer]:
             found.append(SlowLayer("sum", detail, (one.id,)))
         elif match := next(((k, d) for k, test in patterns.items() if (d := test(one))), None):
             by_kind[match[0]].append((one, match[1]))
-    # A sort's comparisons are only an upper bound, which would outweigh all else.
-    total = sum(one.flops or 0 for one in dispatches if one.kernel.kind != "other")
     for kind, matches in by_kind.items():
         own = work.total(one.flops for one, _ in matches)
         if own is None or own >= max(_LEAST_FLOPS, _LEAST_SHARE_OF_FLOPS * total):

@@ -222,7 +222,8 @@ class Kernel(_Record, frozen=True):
 
     `fingerprint` hashes the body, and `skeleton` the body with its constants blanked. An
     `opaque` kernel is one whose body we cannot see or follow. `scalar_ops` are those in the bodies
-    of its `linalg.generic` ops. One that stores with strides writes one element in `write_step`.
+    of its `linalg.generic` ops. One of our own is an `implementation` of the layer with this key.
+    One that stores with strides writes one element in `write_step`.
     """
 
     symbol: str
@@ -239,6 +240,8 @@ class Kernel(_Record, frozen=True):
     skeleton: str = ""
     opaque: bool = False
     scalar_ops: tuple[str, ...] = ()
+    layer_key: str | None = None
+    implementation: str | None = None
     write_step: int = 1
 
     @property

@@ -53,6 +53,12 @@ def test_a_slow_layer_has_one_finding_which_gives_its_cause_and_its_rewrite(name
     assert f"--rewrite {rewrites[-1]}" in found["message"]
 
 
+@pytest.mark.parametrize("name", ["top_k", "grouped_conv"])
+def test_a_trial_of_the_linked_kernels_removes_the_finding_and_keeps_the_outputs(name):
+    [row] = analysed(name, cores=1).trials().itertuples()
+    assert (row.rewrites, row.fixes, row.outputs_agree) == (LINKED, True, True)
+
+
 def test_a_sum_leaves_no_core_idle_if_it_is_short_or_there_is_one_core():
     assert rules(analysed("long_sum", 4096)) == rules(analysed("long_sum", cores=1)) == set()
 
