@@ -73,6 +73,11 @@ def require_writable(folder: PathLike, kind: FolderKind, names: Iterable[str] = 
         require_room_for(staging, 0)
 
 
+def is_written_output(file: Path) -> bool:
+    """Whether the manifest of its folder lists it."""
+    return file.name in _read_manifest(file.parent)
+
+
 def require_room_for(folder: Path, size: int) -> None:
     """Raises unless the disk of this folder, which exists, has room for so many more bytes."""
     usage = shutil.disk_usage(folder)

@@ -2,10 +2,17 @@
 
 import os
 import signal
+import subprocess
+import sys
+import uuid
+from importlib import metadata
+from pathlib import Path
 
 import pytest
 
 from tests import inputs
+
+SYSROOT = Path("/usr/aarch64-linux-gnu")
 
 
 def pytest_configure():
@@ -26,6 +33,13 @@ def _private_cache(tmp_path_factory):
         if "IREE_INSIGHT_CACHE" not in os.environ:
             patch.setenv("IREE_INSIGHT_CACHE", str(folder / "cache"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _private_tuning_records(monkeypatch, tmp_path_factory):
+    """The cache is shared, but no test's tuning may start from another's."""
+    path = tmp_path_factory.getbasetemp() / "records" / uuid.uuid4().hex
+    monkeypatch.setattr("iree_insight.tuning.database.default_path", lambda: path)
 
 
 @pytest.fixture
@@ -49,6 +63,22 @@ def piper():
     return inputs.download(
         "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     )
+
+
+@pytest.fixture(scope="session")
+def emulated(tmp_path_factory):
+    """Gives the command that runs a tool of IREE's AArch64 wheel."""
+    qemu, folder = inputs.program("qemu-aarch64-static"), tmp_path_factory.mktemp("aarch64")
+    if not (SYSROOT / "lib/libstdc++.so.6").exists():
+        pytest.skip("libstdc++6-arm64-cross is not installed")
+    wheel = f"iree-base-runtime=={metadata.version('iree-base-runtime')}"
+    options = ["--no-deps", "--no-compile", "--platform=manylinux_2_28_aarch64", "--target", folder]
+    done = subprocess.run(
+        [sys.executable, "-m", "pip", "install", *options, wheel], capture_output=True
+    )
+    if done.returncode:
+        pytest.skip(f"pip did not give {wheel} for AArch64")
+    return lambda tool: [qemu, "-L", str(SYSROOT), str(folder / "iree/_runtime_libs" / tool)]
 
 
 def _fail_if_skipped(report):

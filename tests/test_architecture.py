@@ -24,6 +24,7 @@ LAYERS = (
     ["interpret"],
     ["matrix"],
     ["worker"],
+    ["linked"],
     ["program", "device"],
     ["toolchain"],
 )

@@ -2,10 +2,11 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -17,7 +18,7 @@ from iree_insight.device.choose import DeviceLike
 from iree_insight.errors import InsightError
 from iree_insight.experiment.drivers import for_machine
 from iree_insight.experiment.runner import open_runner
-from iree_insight.experiment.workload import Inputs
+from iree_insight.experiment.workload import Inputs, Workload
 from iree_insight.files import PathLike
 from iree_insight.input_guard import guarding
 from iree_insight.model.compiled import CompiledModel
@@ -32,9 +33,10 @@ from iree_insight.toolchain.flags import split_flags
 from iree_insight.toolchain.request import make_request
 from iree_insight.tuning import report
 from iree_insight.tuning.budget import Budget
+from iree_insight.tuning.database import FILE, Database, lines_of
 from iree_insight.tuning.folder import write_files
 from iree_insight.tuning.report import Tuned
-from iree_insight.tuning.search import Search
+from iree_insight.tuning.search import Options, search
 from iree_insight.units import parse_bytes, plural
 
 if TYPE_CHECKING:
@@ -59,19 +61,23 @@ def tune(
     cores: int | None = None,
     on: str | None = None,
     rewrites: str | Iterable[str] = (),
+    calls: Sequence[Mapping[str, Any]] | None = None,
+    database: PathLike | None = None,
 ) -> "Tuning":
-    """Search for the flags, layouts and tile sizes that make a model fastest on a machine.
+    """Search for the kernels, layouts and flags that make a model fastest on a machine.
 
-    An interrupt returns the best so far. Compiles and timings are cached, so a second run resumes.
+    An interrupt returns the best so far. What it finds is recorded, so a second run resumes.
 
     Args:
-        source: A model, as for `analyze`.
+        source: A model, as for `analyze`. Or an analysis, with its flags, shapes, device and
+            weights.
         pin: As for `analyze`.
         dims: As for `Analysis.at`. The model is tuned for these sizes, and still takes any.
         function: As for `Analysis.at`.
         device: As for `analyze`.
         flags: As for `analyze`. They are the baseline, and the tuner does not change them.
-        budget_s: The seconds to spend. The untuned model is compiled and timed however few.
+        budget_s: The seconds to spend. The untuned model and the expected best are built and
+            timed however few. With 0, that is all: the database's choices are not searched again.
         max_bytes: The most `required_bytes` allowed, as a number or as text such as `"200MiB"`.
         executor: Compiles the candidates, as for `sweep`. It does not time them.
         inputs: As for `Analysis.measure`. The outputs are checked on them.
@@ -80,6 +86,10 @@ def tune(
         cores: As for `Analysis.measure`.
         on: As for `Analysis.measure`. With no device and no target flag, its CPU is the target.
         rewrites: As for `analyze`. They are part of the baseline too.
+        calls: Several calls to tune together, in place of `function`, `dims` and `inputs`. Each is
+            a dict with any of those three, and a `weight`. Every time is then their weighted sum.
+        database: A file of tuning records, to start from and to add to. By default it is one in
+            the cache's folder.
 
     Returns:
         The tuning. For a target that this machine cannot run, its times are NA.
@@ -93,37 +103,49 @@ def tune(
         t.write("tuned")
     """
     check_executor_and_dims(executor, dims)
-    if not _is_positive(budget_s):
-        raise InsightError(f"budget_s must be a positive number of seconds, not {budget_s!r:.80}.")
+    flags = split_flags(flags)
+    if not (_is_positive(budget_s) or (budget_s == 0 and budget_s is not False)):
+        raise InsightError(f"budget_s must be 0 or more seconds, not {budget_s!r:.80}.")
+    wanted = _calls_of(calls, {"function": function, "dims": dims, "inputs": inputs})
     limit = parse_bytes(max_bytes) if isinstance(max_bytes, str) else max_bytes
     if limit is not None and not _is_positive(limit):
         raise InsightError(f"max_bytes must be a positive number of bytes, not {max_bytes!r:.80}.")
-    recipe = (
-        Recipe(make_request(source, pin), split_flags(flags))
-        .with_compiler(compiler)
-        .with_device(device)
-    )
+    given = source._invocation if isinstance(source, Analysis) else None
+    if given and pin:
+        raise InsightError("An analysis keeps its pins. To change them, analyse the model again.")
+    recipe = given.model.recipe if given else Recipe(make_request(source, pin))
+    recipe = recipe.with_flags(flags).with_compiler(compiler).with_device(device)
     recipe = recipe.with_parameters(parameters).with_rewrites(rewrites)
-    budget = Budget(budget_s)
+    budget, records = Budget(budget_s), Database(database)
     with (
         progress.shown(recipe.source.name),
         budget.shown(),
         process.scratch() as folder,
         open_runner(on, cores) as runner,
     ):
-        model = CompiledModel.compile(for_machine(recipe, runner.machine))
-        invocation = Invocation.of(model).at(function=function, dims=dims)
-        tuned = Search(invocation, budget, limit, executor, folder).run(runner, inputs)
+        own = for_machine(recipe, runner.machine)
+        base = given.recompile(own) if given else Invocation.of(CompiledModel.compile(own))
+        bound = [base.at(function=one.function, dims=one.dims) for one in wanted]
+
+        def workloads() -> list[Workload]:
+            pairs = zip(bound, wanted, strict=True)
+            return [replace(Workload.of(at, one.inputs), weight=one.weight) for at, one in pairs]
+
+        tuned = search(
+            bound[0], Options(workloads, budget, records, limit, executor), runner, folder
+        )
     tuning = Tuning(tuned)
     tuning._made_by = script.call(
         "ii.tune",
-        script.source_of(recipe.source),
+        script.Code(getattr(source, "_made_by", None) or "a")
+        if given
+        else script.source_of(recipe.source),
         pin=pin,
         dims=dims,
         function=function,
         device=device,
-        flags=recipe.flags or None,
-        rewrites=recipe.source.rewrites or None,
+        flags=flags or None,
+        rewrites=None if given else recipe.source.rewrites or None,
         budget_s=budget_s,
         max_bytes=max_bytes,
         inputs=inputs,
@@ -131,8 +153,36 @@ def tune(
         compiler=script.compiler_of(recipe.source),
         cores=cores,
         on=on,
+        calls=calls,
+        database=database,
     )
     return tuning
+
+
+class _Call(NamedTuple):
+    function: str | None = None
+    dims: Mapping[str, int] | None = None
+    inputs: Inputs | None = None
+    weight: float = 1
+
+
+def _calls_of(calls: object, single: Mapping[str, Any]) -> list[_Call]:
+    if calls is None:
+        return [_Call(**single)]
+    if also := [name for name, value in single.items() if value is not None]:
+        raise InsightError(f"Give {also[0]} in each of the calls, and not beside them.")
+    if not (
+        isinstance(calls, list | tuple) and calls and all(isinstance(c, Mapping) for c in calls)
+    ):
+        raise InsightError(
+            "calls must be a list of dicts, as in [{'dims': {'n': 8}, 'weight': 2}]."
+        )
+    for call in calls:
+        if unknown := [key for key in call if key not in _Call._fields]:
+            raise InsightError(f"A call has no {unknown[0]!r}. It has {', '.join(_Call._fields)}.")
+        if not _is_positive(weight := call.get("weight", 1)):
+            raise InsightError(f"A call's weight must be a positive number, not {weight!r:.80}.")
+    return [_Call(**call) for call in calls]
 
 
 def _is_positive(value: object) -> bool:
@@ -203,7 +253,8 @@ class Tuning(Result):
             guarding(self._inputs()),
             output_folder(folder, TUNED) as (draft, target),
         ):
-            write_files(best, self._tuned.cpu_flags, draft)
+            write_files(best.model, self._tuned.cpu_flags, draft)
+            (draft / FILE).write_bytes(lines_of(self._tuned.report.records))
             if not best.model.recipe.archives:
                 write_own_archive(best.model, draft)
         return target

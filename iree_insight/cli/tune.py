@@ -28,7 +28,14 @@ if TYPE_CHECKING:
 @click.command("tune")
 @click.argument("source", metavar="INPUT", type=FILE)
 @click.option(
-    "--budget", default=600.0, metavar="SECONDS", show_default=True, help="The time to spend."
+    "--budget",
+    default=600.0,
+    metavar="SECONDS",
+    show_default=True,
+    help="The time to spend. With 0, the database's choices are built, checked and timed.",
+)
+@click.option(
+    "--database", type=FILE, metavar="FILE", help="Tuning records to start from and to add to."
 )
 @click.option("--max-bytes", metavar="SIZE", help="The most memory that the process may need.")
 @click.option(
@@ -47,6 +54,7 @@ if TYPE_CHECKING:
 def command(
     source: Path,
     budget: float,
+    database: Path | None,
     max_bytes: str | None,
     output: Path,
     report: Path | None,
@@ -61,11 +69,12 @@ def command(
     from iree_insight.model.parameters import OWN_ARCHIVE
     from iree_insight.output_folder import TUNED, require_writable
     from iree_insight.toolchain.flag_file import FLAGS_FILE
+    from iree_insight.tuning.database import FILE as RECORDS
     from iree_insight.tuning.folder import GUARD, SOURCE
 
-    check_outputs([source], report, save)
+    check_outputs([source], report, save, database)
     own_weights = [OWN_ARCHIVE] if source.suffix.lower() == ".pt2" else []
-    require_writable(output, TUNED, [SOURCE, FLAGS_FILE, GUARD, *own_weights])
+    require_writable(output, TUNED, [SOURCE, FLAGS_FILE, GUARD, RECORDS, *own_weights])
     result = tune(
         source,
         pin=options.pin,
@@ -74,6 +83,7 @@ def command(
         device=options.recipe(source).device,
         flags=options.flags,
         budget_s=budget,
+        database=database,
         max_bytes=max_bytes,
         parameters=options.parameters,
         compiler=options.compiler,

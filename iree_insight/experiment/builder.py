@@ -24,11 +24,16 @@ _REMOTE_WIDTH = 64
 class Builder:
     """All its recipes have one source. An `executor` analyses them, and they are finished here.
 
-    The modules lie in `folder`. A compile that takes over `timeout_s` has hung.
+    `build` leaves the modules in `folder`. A compile that takes over `timeout_s` has hung.
     """
 
-    def __init__(self, folder: Path, executor: Executor | None = None) -> None:
-        self.folder, self.executor = folder, executor
+    def __init__(
+        self,
+        folder: Path,
+        executor: Executor | None = None,
+        build: Callable[[CompiledModel, Path], None] = build_module,
+    ) -> None:
+        self.folder, self.executor, self._build = folder, executor, build
         self.timeout_s: float | None = None
         self._read = read_program if executor is None else reader(executor)
         self._numbers = itertools.count()
@@ -79,10 +84,13 @@ class Builder:
                     one.module = result
 
     def _module(self, model: CompiledModel) -> Path:
-        build_module(model, path := self.folder / f"module{next(self._numbers)}.vmfb")
+        self._build(model, path := self.folder / f"module{next(self._numbers)}.vmfb")
         return path
 
 
 def _key(request: Request) -> Hashable:
-    named = (tuple(sorted(one.items())) for one in (request.pin, request.tilings))
+    named = (
+        tuple(sorted(one.items()))
+        for one in (request.pin, request.tilings, request.implementations)
+    )
     return request.flags, request.rewrites, *named

@@ -42,15 +42,10 @@ HOIST_LAYOUTS = _rewriting("weights laid out ahead of time", "hoist-layouts")
 WIDE_ARITHMETIC = _rewriting("sums and elementwise arithmetic in f32", "wide-arithmetic")
 DECOMPOSE_ATTENTION = _rewriting("attention as two matmuls and a softmax", "decompose-attention")
 SPLIT_REDUCTIONS = _rewriting("long reductions split over the cores", "split-reductions")
-INTEGER_PRODUCTS = _rewriting(
-    "quantized products in integers, with their zero points folded out", "integer-products"
-)
 # The first three bring a model's layers into the forms that the linked kernels take.
 LINKED_KERNELS = Suggestion(
     "kernels written for each layer's algorithm and shape, linked into the module",
-    Candidate(
-        rewrites=("decompose-attention", "split-reductions", "integer-products", "linked-kernels")
-    ),
+    Candidate(rewrites=("decompose-attention", "split-reductions", "linked-kernels")),
 )
 
 KEEP_F64 = _adding("keep f64", "--iree-input-demote-f64-to-f32=false")

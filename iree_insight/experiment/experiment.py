@@ -1,10 +1,12 @@
 """One workload on one runner: candidates are checked against a baseline, and timed with it."""
 
+import functools
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,13 +23,14 @@ from iree_insight.experiment.check import (
 )
 from iree_insight.experiment.drivers import NotRunnable
 from iree_insight.experiment.made_up import STYLES, Style
-from iree_insight.experiment.noise import Times
+from iree_insight.experiment.noise import Times, weighted_sum
 from iree_insight.experiment.record import Profile, Record
 from iree_insight.experiment.runner import TIMING_S, Call, Module, Parameters, Run, Runner, Turn
 from iree_insight.experiment.workload import Workload
 from iree_insight.program.arrays import Array
 from iree_insight.toolchain import process
 
+T = TypeVar("T")
 _OTHER_PARAMETERS = "It reads other parameters than the model does."
 
 
@@ -46,29 +49,42 @@ class Experiment:
     `expected` are that module's outputs for a sequence of calls: the workload's, then one of each
     other entry point, and if the model has state, the workload's again. `unchecked` says why they
     prove nothing, if so. `unchecked_functions` are the entry points that fail or give only NaN.
+    `calls` are the workload and any others that are timed. A time is their weighted sum.
     """
 
     def __init__(self, runner: Runner, workload: Workload, baseline: Record, folder: Path) -> None:
         self.runner, self.workload, self.baseline = runner, workload, baseline
         self.precision = precision_of(baseline.analysed.program)
         self._steps: list[_Step] = []
+        self._timed: list[_Step] = []
         self.expected: list[Tensor] = []
         self.unchecked, self.unchecked_functions = "", list[str]()
         self._folder, self._weights = folder, dict[frozenset[object], Parameters]()
 
     @classmethod
     def start(
-        cls, runner: Runner, workload: Workload, baseline: Record, folder: Path
+        cls,
+        runner: Runner,
+        workload: Workload,
+        baseline: Record,
+        folder: Path,
+        others: Sequence[Workload] = (),
     ) -> "Experiment | None":
         """None if the baseline does not run. That then has the error."""
-        workload.require_room(folder)
+        for one in (workload, *others):
+            one.require_room(folder)
         experiment = cls(runner, workload, baseline, folder)
         process.report("running the model")
         if (module := experiment._module(baseline)) and (style := experiment._find_inputs(module)):
+            experiment._add_timed_calls(module, style, others)
             experiment._add_further_calls(module, style)
             baseline.check = experiment._checked(experiment.expected)
             return experiment
         return None
+
+    @property
+    def calls(self) -> list[Workload]:
+        return [step.workload for step in self._timed]
 
     def check(self, records: Iterable[Record]) -> None:
         """Gives each its `check`, or its `error` if it does not run."""
@@ -86,22 +102,18 @@ class Experiment:
 
     def time(self, records: Iterable[Record], seconds: float = TIMING_S) -> None:
         """Gives each the `times` of its whole call, all from the same rounds."""
-        runs = self._runs(records)
-        for record, times in zip(runs, self.runner.time([*runs.values()], seconds), strict=True):
-            if isinstance(times, InsightError):
-                record.error = times
-            else:
-                record.times = times
+        for record, times in self._each(records, lambda runs: self.runner.time(runs, seconds)):
+            record.times = weighted_sum(times)
 
     def profile(self, records: Iterable[Record], seconds: float = TIMING_S) -> None:
         """Gives each its `profile`, all from the same rounds."""
-        runs = self._runs(records)
-        found = self.runner.take_turns([*runs.values()], seconds, profiled=True)
-        for record, turns in zip(runs, found, strict=True):
-            if isinstance(turns, InsightError):
-                record.error = turns
-            else:
-                record.profile = _profile(turns)
+        take_turns = functools.partial(self.runner.take_turns, seconds=seconds, profiled=True)
+        for record, calls in self._each(records, take_turns):
+            parts = defaultdict(list)
+            for turns, weight in calls:
+                for key, times in profile_of(turns).items():
+                    parts[key].append((times, weight))
+            record.profile = {key: weighted_sum(own) for key, own in parts.items()}
 
     def module(self, record: Record) -> Module:
         """A candidate with a parameter encoder reads what no file has yet, so it gets stand-ins."""
@@ -124,13 +136,18 @@ class Experiment:
             record.error = error
             return None
 
-    def _runs(self, records: Iterable[Record]) -> dict[Record, Run]:
-        modules = {one: self._module(one) for one in records if not one.error}
-        return {
-            one: Run(module, self._call(self._steps[0], one))
-            for one, module in modules.items()
-            if module
-        }
+    def _each(
+        self, records: Iterable[Record], run: Callable[[list[Run]], Sequence[T | InsightError]]
+    ) -> Iterator[tuple[Record, list[tuple[T, float]]]]:
+        """Each record that ran, with the result and the weight of each timed call."""
+        modules = {one: m for one in records if not one.error and (m := self._module(one))}
+        runs = [Run(m, self._call(step, one)) for one, m in modules.items() for step in self._timed]
+        results = iter(run(runs))
+        for record in modules:
+            own = [(next(results), step.workload.weight) for step in self._timed]
+            record.error = next((one for one, _ in own if isinstance(one, InsightError)), None)
+            if not record.error:
+                yield record, [(one, n) for one, n in own if not isinstance(one, InsightError)]
 
     def _call(self, step: _Step, record: Record) -> Call:
         """A flag can change the types that a function takes, as one that demotes f32 does."""
@@ -172,17 +189,30 @@ class Experiment:
         self.baseline.error = None if chosen else failure
         return chosen
 
+    def _add_timed_calls(self, module: Module, style: Style, others: Sequence[Workload]) -> None:
+        for one in others:
+            if not self._extend_in_any_style(module, one, style):
+                raise InsightError(
+                    f"The call of {one.entry.name} fails or gives only NaN. Give it inputs on "
+                    "which it runs."
+                )
+        self._timed = [*self._steps]
+
+    def _extend_in_any_style(self, module: Module, workload: Workload, first: Style) -> bool:
+        styles = dict.fromkeys((first, *STYLES)) if workload.makes_up_inputs else [first]
+        return any(self._extend(module, [_Step(workload, workload.inputs(s))]) for s in styles)
+
     def _add_further_calls(self, module: Module, style: Style) -> None:
         """They run together if they can. Otherwise each gets the first style that suits it."""
         others = self.workload.other_entry_points()
+        for timed in self.calls:
+            others.pop(timed.entry.name, None)
         workloads = [one for one in others.values() if one]
         steps = [_Step(one, one.inputs(style)) for one in workloads]
         again = self._steps[:1] if self.workload.has_state else []
         if (steps or again) and not self._extend(module, [*steps, *again]):
             for one in workloads:
-                for each in dict.fromkeys((style, *STYLES)) if one.makes_up_inputs else [style]:
-                    if self._extend(module, [_Step(one, one.inputs(each))]):
-                        break
+                self._extend_in_any_style(module, one, style)
             if again:
                 self._extend(module, again, may_be_nan=True)
         called = {step.workload.entry.name for step in self._steps}
@@ -204,7 +234,7 @@ class Experiment:
         return Path(tempfile.mkdtemp(dir=self._folder))
 
 
-def _profile(turns: Sequence[Turn]) -> Profile:
+def profile_of(turns: Sequence[Turn]) -> Profile:
     rounds = [_seconds_by_kernel(turn) for turn in turns]
     return {key: Times(tuple(one.get(key, 0) for one in rounds)) for key in rounds[0]}
 

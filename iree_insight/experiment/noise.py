@@ -6,7 +6,7 @@ makes a difference nor hides one.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -81,6 +81,12 @@ def compare(new: Times, old: Times) -> TimeRatio:
     reach = min(stdtrit(len(kept) - 1, (1 + CONFIDENCE) / 2) * error, 100)
     low, high = math.exp(kept.mean() - reach), math.exp(kept.mean() + reach)
     return TimeRatio(ratio, min(low, ratio), max(high, ratio))
+
+
+def weighted_sum(parts: Iterable[tuple[Times, float]]) -> Times:
+    """Of times from the same rounds, round by round."""
+    rounds = zip(*([s * weight for s in times.rounds] for times, weight in parts), strict=True)
+    return Times(tuple(map(sum, rounds)) or (0.0,))
 
 
 def median_and_spread(seconds: Sequence[float] | np.ndarray) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from iree_insight.errors import InsightError
 from iree_insight.experiment.check import Check
-from iree_insight.experiment.noise import Times
+from iree_insight.experiment.noise import Times, weighted_sum
 from iree_insight.interpret.process_memory import required
 from iree_insight.model.candidate import Candidate
 from iree_insight.model.invocation import Invocation
@@ -50,5 +50,4 @@ class Record:
 
 
 def total(profile: Profile) -> Times:
-    rounds = zip(*(one.rounds for one in profile.values()), strict=True)
-    return Times(tuple(map(sum, rounds)) or (0.0,))
+    return weighted_sum((times, 1) for times in profile.values())

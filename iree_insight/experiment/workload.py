@@ -41,11 +41,13 @@ class Unbound(InsightError):
 @dataclass(frozen=True, eq=False)
 class Workload:
     """`invocation` is wholly bound. `given` has the user's inputs by position, and the others are
-    made up. `parameters` take the place of the model's own weight files."""
+    made up. `parameters` take the place of the model's own weight files. Among several calls, its
+    time counts `weight` times."""
 
     invocation: Invocation
     given: Mapping[int, Array] = field(default_factory=dict)
     parameters: Parameters | None = None
+    weight: float = 1
 
     @classmethod
     def of(

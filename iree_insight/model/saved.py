@@ -95,6 +95,7 @@ def unpack(saved: Saved, path: Path) -> Invocation:
         pin=made.pin,
         rewrites=made.rewrites,
         tilings=made.tilings,
+        implementations=made.implementations,
         compiler=_compiler(saved),
         is_dumps=made.is_dumps,
     )

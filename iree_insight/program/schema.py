@@ -363,6 +363,8 @@ class Provenance(_Record, frozen=True):
     matches: dict[str, int] = {}
     """How many places each of the `rewrites` matched."""
     tilings: dict[str, str] = field(default={}, name="configurations")
+    implementations: dict[str, str] = {}
+    """The kernel that was asked for, by the key of each layer that the model has."""
     digests: dict[str, str] = {}
     decomposed: tuple[str, ...] = ()
     holds_weights: bool = False

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -43,9 +44,11 @@ def in_parallel(
             futures = {key: threads.submit(attempt, task) for key, task in tasks.items()}
             pending, reported = set(futures.values()), None
             while pending:
-                if reported != len(pending):
+                if reported != (
+                    state := (len(pending), int(time.monotonic()))
+                ):  # A clock may tick.
                     process.report_count(activity, len(futures) - len(pending), len(futures))
-                    reported = len(pending)
+                    reported = state
                 process.check_cancelled()
                 pending = wait(pending, timeout=_POLL_S).not_done
         finally:

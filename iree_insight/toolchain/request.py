@@ -38,7 +38,8 @@ class Request(msgspec.Struct, frozen=True):
     """One compile. The source is the file at `path`, or else `content`.
 
     A tuned one names `rewrites` of `worker/rewrites/`. Its `tilings` have the text of a `Tiling`
-    for some executables, by name, in place of the tiles that IREE chooses. A source that
+    for some executables, by name, in place of the tiles that IREE chooses. Its
+    `implementations` name one of our kernels for some layers, by their keys. A source that
     `is_dumps` is a folder of dumped phases, and `path` is its `stream` dump.
     """
 
@@ -50,6 +51,7 @@ class Request(msgspec.Struct, frozen=True):
     flags: tuple[str, ...] = ()
     rewrites: tuple[str, ...] = ()
     tilings: dict[str, str] = {}
+    implementations: dict[str, str] = {}
     compiler: OtherCompiler | None = None
     is_dumps: bool = False
 
@@ -71,7 +73,7 @@ class Request(msgspec.Struct, frozen=True):
             compilers.identity(self.compiler),
             self.is_dumps,
             versions.host_cpu(),
-            cache.code_digest("worker/**/*.py", "program/*.py"),
+            cache.code_digest("worker/**/*.py", "program/*.py", "linked/*.py", "linked/*/*.h"),
         )
         return cache.key(
             purpose,
@@ -82,6 +84,7 @@ class Request(msgspec.Struct, frozen=True):
             tools,
             self.rewrites,
             self.tilings,
+            sorted(self.implementations.items()),
             sources=[require_file(self.path)] if self.path else [],
             others=named_files(self.flags),
         )

@@ -8,6 +8,7 @@ from iree_insight.experiment.record import Record
 from iree_insight.model.tiling import tiling_of
 from iree_insight.tuning.confirmation import TunedKernels
 from iree_insight.tuning.model_search import ModelSearch, label_of
+from iree_insight.tuning.proposals import candidate_of
 from iree_insight.tuning.report import Attempt, KernelChange, Step
 
 
@@ -19,7 +20,7 @@ def model_steps(search: ModelSearch, untuned: Record, seconds: float) -> Iterato
         after_s = seconds * own.profiled.seconds / untuned.profiled.seconds if own else None
         yield Step(label_of(step, untuned), None, after_s, own.required_bytes if own else None)
     symbols = {kernel.executable: kernel.symbol for kernel in untuned.analysed.program.kernels}
-    for name, text in untuned.candidate.tilings:
+    for name, text in sorted({*untuned.candidate.tilings} - {*candidate_of(steps).tilings}):
         yield Step(f"repair: {tiling_of(text)}", symbols[name], seconds, untuned.required_bytes)
 
 
@@ -29,7 +30,22 @@ def model_attempts(search: ModelSearch, untuned: Record) -> Iterator[Attempt]:
         yield replace(row, outcome="kept") if kept[: len(steps)] == steps else row
 
 
-def kernel_changes(tuned: TunedKernels | None, best: Record) -> list[KernelChange]:
+def of_kernels(
+    tuned: Mapping[Record, TunedKernels],
+    untuned: Record,
+    best: Record,
+    seconds: tuple[float, float] | None,
+) -> tuple[tuple[Step, ...], tuple[Attempt, ...], tuple[KernelChange, ...]]:
+    """The steps and the attempts of the search over tiles, and the kernels of the `best`."""
+    own = tuned.get(untuned)
+    changes = _kernel_changes(own if own and own.best is best else None, best)
+    steps = tuple(_kernel_steps(changes, seconds, best.required_bytes))
+    kept = {step.symbol: step.change for step in steps if step.symbol}
+    rows = (with_kept(one.search.attempts, kept if one is own else {}) for one in tuned.values())
+    return steps, tuple(row for part in rows for row in part), tuple(changes)
+
+
+def _kernel_changes(tuned: TunedKernels | None, best: Record) -> list[KernelChange]:
     """Every kernel that was timed or tried, the largest gain first."""
     before = (tuned.untuned if tuned else best).profile
     executables = tuned.search.executables.values() if tuned else ()
@@ -44,7 +60,7 @@ def kernel_changes(tuned: TunedKernels | None, best: Record) -> list[KernelChang
         new = tuned.tilings.get(kernel.executable, old) if tuned else None
         profiles = best.profile if new == old else before, best.profile
         old_s, new_s = (one[symbol].seconds if symbol in one else None for one in profiles)
-        old_tiles, new_tiles = (str(tiling) if tiling else None for tiling in (old, new))
+        old_tiles, new_tiles = (str(one) if one else kernel.implementation for one in (old, new))
         old_spills, new_spills = (own.get(tiling) if tiling else None for tiling in (old, new))
         found.append(
             KernelChange(symbol, old_tiles, new_tiles, old_s, new_s, old_spills, new_spills)
@@ -56,7 +72,7 @@ def _gain(one: KernelChange) -> float:
     return max((one.before_s or 0) - (one.after_s or 0), 0)
 
 
-def kernel_steps(
+def _kernel_steps(
     kernels: Sequence[KernelChange], seconds: tuple[float, float] | None, size: int | None
 ) -> Iterator[Step]:
     """The gain between the `seconds` before and after is shared out by each kernel's own gain."""

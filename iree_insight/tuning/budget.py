@@ -4,22 +4,42 @@ import contextlib
 import contextvars
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from iree_insight.experiment.record import Record
 from iree_insight.experiment.runner import TIMING_S
 from iree_insight.toolchain import process
 
+STOPS = KeyboardInterrupt, process.Cancelled
+INTERRUPTED = "The search was interrupted. Run it again to resume it."
 # A budget below this takes shorter timings, down to the least share of their length.
 _AMPLE_S, _LEAST_SHARE = 120, 0.2
 
 
+class Progress(NamedTuple):
+    """A call's time with the best module that had been confirmed after so many seconds."""
+
+    elapsed_s: float
+    best_s: float
+
+
 class Budget:
-    """`timing_s` is how long a whole module is timed. `best_speedup` is shown beside the bar."""
+    """`timing_s` is how long a whole module is timed. `history` starts with the untuned one."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self.timing_s = TIMING_S * min(max(seconds / _AMPLE_S, _LEAST_SHARE), 1)
-        self.best_speedup: float | None = None
+        self.timing_s = (
+            TIMING_S * min(max(seconds / _AMPLE_S, _LEAST_SHARE), 1) if seconds else TIMING_S
+        )
+        self.history: list[Progress] = []
         self._started = time.monotonic()
+
+    def note_best(self, baseline: Record, best: Record) -> None:
+        for record in (baseline, best)[bool(self.history) :]:
+            seconds = record.profiled.seconds
+            if seconds and (not self.history or seconds < self.history[-1].best_s):
+                self.history.append(Progress(self.elapsed_s, seconds))
+        process.report("found a faster module" if best is not baseline else "timed the model")
 
     @property
     def elapsed_s(self) -> float:
@@ -36,7 +56,8 @@ class Budget:
 
         def show(progress: str) -> None:
             activity = progress.activity if isinstance(progress, process.Count) else progress
-            best = f"best {self.best_speedup:.2f}× · " if self.best_speedup else ""
+            first, *later = self.history or [Progress(0, 0)]
+            best = f"best {first.best_s / later[-1].best_s:.2f}× · " if later else ""
             spent = round(min(self.elapsed_s, self.seconds))
             outer.run(process.report_count, best + activity, spent, round(self.seconds))
 

@@ -1,5 +1,6 @@
 """The files from which the bare `iree-compile` builds a tuned module."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,6 @@ import msgspec
 from iree_insight.errors import InsightError
 from iree_insight.model.compile import checkpoint_of
 from iree_insight.model.compiled import CompiledModel
-from iree_insight.model.invocation import Invocation
 from iree_insight.model.module import module_flags, module_request, tuned_executables
 from iree_insight.toolchain import cache, process
 from iree_insight.toolchain.compilers import program_of
@@ -26,9 +26,9 @@ _GUARD_FLAG = (
 )
 
 
-def write_files(invocation: Invocation, cpu_flags: Sequence[str], folder: Path) -> None:
+def write_files(model: CompiledModel, cpu_flags: Sequence[str], folder: Path) -> None:
     """`cpu_flags` name the CPU that "host" was for the tuning."""
-    model, made = _for_cpu(invocation.model, cpu_flags), invocation.program.provenance
+    model, made = _for_cpu(model, cpu_flags), model.program.provenance
     request = module_request(model)
 
     def make() -> tuple[str, ...]:
@@ -62,13 +62,18 @@ def _for_cpu(model: CompiledModel, cpu_flags: Sequence[str]) -> CompiledModel:
     return replace(model, program=msgspec.structs.replace(model.program, provenance=made))
 
 
-def build_bare(invocation: Invocation, cpu_flags: Sequence[str], folder: Path) -> Path:
-    """The module, as the user's own command will build it."""
-    write_files(invocation, cpu_flags, folder)
-    process.report("building with iree-compile")
-    finished = process.run(
-        [program_of(invocation.model.recipe.source.compiler), *COMMAND], cwd=folder
-    )
-    if finished.returncode:
-        raise InsightError(failure_text(finished), log=finished.stderr)
-    return folder / MODULE
+def build_bare(cpu_flags: Sequence[str], model: CompiledModel, output: Path) -> None:
+    """The module, as the user's own command will build it. `output` must not exist yet."""
+
+    def make() -> tuple[str, ...]:
+        with process.scratch() as folder:
+            write_files(model, cpu_flags, folder)
+            process.report("building with iree-compile")
+            finished = process.run([program_of(model.recipe.source.compiler), *COMMAND], cwd=folder)
+            if finished.returncode:
+                raise InsightError(failure_text(finished), log=finished.stderr)
+            shutil.move(folder / MODULE, output)
+        return model.program.provenance.data_files
+
+    request = module_request(_for_cpu(model, cpu_flags))
+    cache.cached_file(request.key("bare module"), output, make, base=request.folder)

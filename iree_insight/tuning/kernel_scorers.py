@@ -13,6 +13,7 @@ from iree_insight.errors import InsightError
 from iree_insight.experiment import harness
 from iree_insight.experiment.noise import Times, compare
 from iree_insight.experiment.runner import Module, Run, Runner
+from iree_insight.experiment.workload import Workload
 from iree_insight.frames.codegen import first_dispatches
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.module import module_flags
@@ -22,6 +23,7 @@ from iree_insight.toolchain import cache, process
 from iree_insight.tuning import kernel_builder
 from iree_insight.tuning.kernel_builder import BuiltKernel
 from iree_insight.tuning.kernel_group import KernelGroup
+from iree_insight.tuning.subjects import executions_of
 
 _KERNEL_TIMING_S, _KERNEL_ROUNDS = 0.04, 7
 _MOST_UNTIMED_TRIES = 24
@@ -33,7 +35,7 @@ class Scorer(ABC):
     is_timed: bool
 
     def __init__(self, invocation: Invocation) -> None:
-        self._invocation, self._flags = invocation, module_flags(invocation.model)
+        self._flags = module_flags(invocation.model)
         self._compiler = invocation.model.recipe.source.compiler
 
     @abstractmethod
@@ -54,8 +56,11 @@ class TimeScorer(Scorer):
 
     is_timed = True
 
-    def __init__(self, invocation: Invocation, runner: Runner, folder: Path) -> None:
+    def __init__(
+        self, invocation: Invocation, calls: Sequence[Workload], runner: Runner, folder: Path
+    ) -> None:
         super().__init__(invocation)
+        self._executions = executions_of(invocation, calls)
         self._runner, self._folder = runner, folder
         self._devices = runner.devices_for(invocation, invocation.model.recipe.device)
 
@@ -108,9 +113,11 @@ class TimeScorer(Scorer):
         return path
 
     def _harness(self, executable: Executable, text: str) -> harness.Harness:
-        execution = self._invocation.execution
-        command = first_dispatches(execution)[f"{executable.name}::{executable.symbols[0]}"]
-        return harness.harness(execution, command, text)
+        """At the sizes of the first call that runs it."""
+        kernel = f"{executable.name}::{executable.symbols[0]}"
+        sites = [(one, first_dispatches(one)[kernel]) for one in self._executions]
+        runs = ((e, command) for e, command in sites if e.commands[command].executions.value != 0)
+        return harness.harness(*next(runs, sites[0]), text)
 
 
 class SpillScorer(Scorer):

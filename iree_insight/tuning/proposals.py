@@ -1,6 +1,6 @@
 """The whole-model candidates worth trying. They follow from the kinds of op that a model has."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from iree_insight.experiment import catalogue
 from iree_insight.experiment.catalogue import Suggestion
@@ -8,6 +8,7 @@ from iree_insight.model.candidate import Candidate
 from iree_insight.program.schema import Program
 from iree_insight.program.types import element_bits
 from iree_insight.toolchain.flags import flag_name
+from iree_insight.units import plural
 
 Steps = tuple[Suggestion, ...]
 """Suggestions that are taken together, in the order in which they are reported."""
@@ -17,8 +18,26 @@ def candidate_of(steps: Steps) -> Candidate:
     return sum((step.candidate for step in steps), Candidate())
 
 
+def linked(program: Program) -> Steps:
+    """Our own kernels, for a CPU."""
+    is_for_a_cpu = all(target.backend == "llvm-cpu" for target in program.targets)
+    return next(iter(_allowed([(catalogue.LINKED_KERNELS,)] * is_for_a_cpu, program)), ())
+
+
+def implementations(choices: Mapping[str, str]) -> Steps:
+    """`choices` name a kernel for some layers, by their keys."""
+    idea = f"tuned kernels for {plural(len(choices), 'layer')}"
+    step = Suggestion(idea, Candidate(implementations=tuple(sorted(choices.items()))))
+    return (step,) if choices else ()
+
+
+def everything(program: Program) -> list[Suggestion]:
+    proposed = [linked(program), *layouts(program), *savings(program), *add_ons(program)]
+    return [step for steps in proposed for step in steps]
+
+
 def layouts(program: Program) -> list[Steps]:
-    """Rival ways to lay the model's tensors out, the most promising first."""
+    """Ways to lay the tensors out for IREE's own kernels, the most promising first."""
     ops = [op for kernel in program.kernels for op in kernel.tensor_ops]
     products = [op for op in ops if op.kind in ("matmul", "conv")]
     if not products:

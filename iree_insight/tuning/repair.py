@@ -4,6 +4,8 @@ import itertools
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from iree_insight.errors import InsightError
 from iree_insight.experiment.builder import Builder
 from iree_insight.experiment.record import Record
@@ -21,23 +23,40 @@ _MOST_TRIES = 6
 
 
 class RepairingBuilder:
-    """Builds candidates of `base`. `compile_s` is what a batch of modules has lately taken."""
+    """Builds candidates of `base`.
+
+    `analysis_s` and `compile_s` are what a batch has lately taken to analyse, and to finish.
+    """
 
     def __init__(self, builder: Builder, base: Invocation) -> None:
-        self.builder, self.base, self.compile_s = builder, base, 0.0
+        self.builder, self.base = builder, base
+        self.analysis_s = self.compile_s = 0.0
 
     def analyse(self, candidates: Sequence[Candidate]) -> list[Record]:
-        return self.builder.analyse(self.base, candidates)
+        started, records = time.monotonic(), self.builder.analyse(self.base, candidates)
+        self.analysis_s = max(0.5 * self.analysis_s, time.monotonic() - started)
+        return records
 
     def build(self, candidates: Sequence[Candidate]) -> list[Record]:
         return self.finish(self.analyse(candidates))
 
+    def restated(self, record: Record, candidate: Candidate) -> Record:
+        """The analysed record of a candidate that is known to give the same program."""
+        model, recipe = record.analysed.model, candidate.applied_to(self.base.model.recipe)
+        made = replace(model.program.provenance, tilings=recipe.source.tilings)
+        model = CompiledModel(replace(model.program, provenance=made), recipe)
+        return Record(candidate, Invocation(model, record.analysed.binding))
+
     def finish(self, records: Sequence[Record]) -> list[Record]:
         """A record that had to be repaired comes back as a new one, whose candidate has tilings."""
-        started = time.monotonic()
-        self.builder.finish(records)
-        self.compile_s = max(0.5 * self.compile_s, time.monotonic() - started)
+        self.finish_as_they_are(records)
         return [self._repaired(record) for record in records]
+
+    def finish_as_they_are(self, records: Sequence[Record]) -> None:
+        started, is_new = time.monotonic(), any(not (one.module or one.error) for one in records)
+        self.builder.finish(records)
+        if is_new:
+            self.compile_s = max(0.5 * self.compile_s, time.monotonic() - started)
 
     def _repaired(self, record: Record) -> Record:
         if not (record.error and record.invocation) or record.candidate.tilings:

@@ -15,6 +15,8 @@ from iree_insight.model import saved
 from iree_insight.model.invocation import Invocation
 from iree_insight.toolchain.flags import HOST_CPU_FLAG
 from iree_insight.toolchain.stored_flags import refused_for_iree
+from iree_insight.tuning.budget import Progress
+from iree_insight.tuning.database import Entry
 from iree_insight.units import plural
 
 Outcome = Literal[
@@ -74,7 +76,8 @@ class KernelChange(_Stored, frozen=True):
 class Report(_Stored, frozen=True):
     """The times are None where nothing was measured. `notes` say what a reader must know.
 
-    `cpu_flags` name the CPU that "host" stood for. Some files do not have them.
+    `cpu_flags` name the CPU that "host" stood for. Some files do not have them. `records` are
+    those of the tuning database that give the same module again.
     """
 
     steps: tuple[Step, ...] = ()
@@ -90,6 +93,8 @@ class Report(_Stored, frozen=True):
     cores: int | None = None
     machine: str | None = None
     cpu_flags: tuple[str, ...] | None = None
+    history: tuple[Progress, ...] = ()
+    records: tuple[Entry, ...] = ()
 
     @property
     def speedup(self) -> float | None:

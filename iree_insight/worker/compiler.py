@@ -38,6 +38,10 @@ class Unreadable(InsightError):
     """IR of another release of IREE, which the installed one cannot parse."""
 
 
+def _is_a_device(attributes: ir.OpAttributeMap) -> bool:
+    return "initial_value" in attributes and str(attributes["type"].value) == "!hal.device"
+
+
 class Compiler:
     """`module` is the source at first, and each `advance` lowers it in place."""
 
@@ -56,6 +60,7 @@ class Compiler:
         self.parsed_file = ""
         self.statistics: dict[str, str] = {}
         self.matches: dict[str, int] = {}
+        self.implementations: dict[str, str] = {}
         self._parsed_beside: list[ir.Module] = []
         self._errors: list[Diagnostic] = []
         self._session = compat.Session()
@@ -103,6 +108,20 @@ class Compiler:
         invocation = self._invocation(module)
         compat.set_phases(invocation, after, through)
         return bool(invocation.execute())
+
+    def devices(self) -> str:
+        """The devices that the compile is for, as IREE prints them once it has assigned them."""
+        probe = ir.Module.create(ir.Location.unknown(self.context))
+        for name in self.module.attributes:
+            if name == "hal.device.targets":
+                probe.operation.attributes[name] = self.module.attributes[name]
+        for module in (self.module, probe.operation):
+            ops = (view.operation for view in module.regions[0].blocks[0].operations)
+            stored = (op.attributes for op in ops if op.name == "util.global")
+            if own := [str(one["initial_value"]) for one in stored if _is_a_device(one)]:
+                return "".join(own)
+            self.dry_run(probe.operation, "input", "preprocessing")
+        return ""
 
     def copy(self, module: ir.Operation | None = None) -> ir.Operation:
         """A module to experiment on, which shares the weights' memory with the original."""

@@ -6,9 +6,6 @@ import os
 import re
 import shlex
 import subprocess
-import sys
-from importlib import metadata
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -18,32 +15,15 @@ from iree_insight.cli import main
 from iree_insight.cost import probes
 from iree_insight.toolchain.programs import iree_program
 from tests.cost.programs import SOURCE
-from tests.inputs import CASES, program, run
+from tests.inputs import CASES, run
 
 MODE = "--device_profiling_mode=host-execution,executable-metadata"
 ONE_CORE = ii.DeviceDesc(0, "CPU", NUM_CORES=1)
-SYSROOT = Path("/usr/aarch64-linux-gnu")
 
 
 @pytest.fixture(scope="module")
 def analysis():
     return ii.analyze(SOURCE)
-
-
-@pytest.fixture(scope="module")
-def emulated(tmp_path_factory):
-    """Gives the command that runs a tool of IREE's AArch64 wheel."""
-    qemu, folder = program("qemu-aarch64-static"), tmp_path_factory.mktemp("aarch64")
-    if not (SYSROOT / "lib/libstdc++.so.6").exists():
-        pytest.skip("libstdc++6-arm64-cross is not installed")
-    wheel = f"iree-base-runtime=={metadata.version('iree-base-runtime')}"
-    options = ["--no-deps", "--no-compile", "--platform=manylinux_2_28_aarch64", "--target", folder]
-    done = subprocess.run(
-        [sys.executable, "-m", "pip", "install", *options, wheel], capture_output=True
-    )
-    if done.returncode:
-        pytest.skip(f"pip did not give {wheel} for AArch64")
-    return lambda tool: [qemu, "-L", str(SYSROOT), str(folder / "iree/_runtime_libs" / tool)]
 
 
 def record(folder, *flags):

@@ -168,14 +168,15 @@ def test_a_hang_and_a_crash_there_are_results(server):
 
 
 def test_a_search_that_loses_its_machine_keeps_what_it_has(server, monkeypatch):
-    from iree_insight.tuning.model_search import ModelSearch
+    from iree_insight.tuning.tile_search import TileSearch
 
     def lose_the_machine(self, *_):
         server.stop()
-        self._experiment.time([self.fastest])
+        self._experiment.time([self._models.fastest])
 
     monkeypatch.setattr(ssh, "_RETRY_AFTER_S", (0.01,))
-    monkeypatch.setattr(ModelSearch, "run", lose_the_machine)
+    monkeypatch.setattr(TileSearch, "run", lose_the_machine)
+    monkeypatch.setattr("iree_insight.tuning.proposals.linked", lambda program: ())
     tuning = ii.tune(SQUARE, on=server.url, budget_s=1)
     assert tuning.speedup == 1
     assert "Connection refused" in tuning._tuned.report.notes[0]

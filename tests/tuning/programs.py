@@ -55,16 +55,21 @@ def matmul(rows=96, depth=128, columns=192):
     return onnx_model(nodes, [("x", real, [rows, depth])], [("y", real, [rows, columns])], weights)
 
 
-def linear(seed):
-    """Its bias is small enough for IREE to put it into the kernel."""
+def linear(seed, then_columns=None):
+    """Its bias is small enough for IREE to put it into the kernel. A matmul may follow it."""
     random = np.random.default_rng(seed)
     weights = {"w": random.normal(size=(128, 48)), "b": random.normal(size=48)}
     nodes = [
         helper.make_node("MatMul", ["x", "w"], ["a"]),
-        helper.make_node("Add", ["a", "b"], ["y"]),
+        helper.make_node("Add", ["a", "b"], ["c" if then_columns else "y"]),
     ]
+    if then_columns:
+        weights["v"] = random.normal(size=(48, then_columns))
+        nodes.append(helper.make_node("MatMul", ["c", "v"], ["y"]))
     weights, real = {name: one.astype("f") for name, one in weights.items()}, TensorProto.FLOAT
-    return onnx_model(nodes, [("x", real, [96, 128])], [("y", real, [96, 48])], weights)
+    return onnx_model(
+        nodes, [("x", real, [96, 128])], [("y", real, [96, then_columns or 48])], weights
+    )
 
 
 def outer_product():

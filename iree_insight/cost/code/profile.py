@@ -51,6 +51,8 @@ def profile_of(
     kernel: Kernel, code: KernelCode | None, workload: Sequence[Value], operands: Sequence[Value]
 ) -> Profile:
     """Raises `Untraceable` where the code does not tell."""
+    if kernel.layer_key:
+        raise Untraceable("it is a linked kernel, whose code IREE does not generate")
     if code is None:
         raise Untraceable("it was not compiled to a CPU's machine code")
     if not code.assembly:

@@ -104,8 +104,8 @@ def _kernels(tuned: Tuned) -> list[Block]:
         *(times if measured else []),
         Column("spills_before", "Spills before", "count", missing=ABSENT),
         Column("spills_after", "Spills after", "count", missing=ABSENT),
-        Column("tiles_before", "IREE's tiles", "code", missing=ABSENT),
-        Column("tiles_after", "Tuned tiles", "code", missing="unchanged"),
+        Column("tiles_before", "Implementation", "code", missing=ABSENT),
+        Column("tiles_after", "With tuned tiles", "code", missing="unchanged"),
     ]
     chart = [before_and_after(kernels)] if measured else []
     return [*chart, table("kernels", rows, columns, title="Kernels")]

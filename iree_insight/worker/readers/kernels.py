@@ -11,6 +11,7 @@ from iree.compiler import ir
 from iree_insight.program.schema import Access, Count, Kernel, Op
 from iree_insight.worker.readers import mlir, work
 from iree_insight.worker.readers.extents import CASTS, LOAD, STORE, SUBSPAN, Extents, product
+from iree_insight.worker.readers.linked import read_linked
 from iree_insight.worker.readers.origins import Origins
 
 # A kernel takes the first of these kinds that one of its ops has.
@@ -88,10 +89,11 @@ def _kernel(
     bindings = [value for value in arguments if mlir.spelling(value.type) == "!stream.binding"]
     params = extents.number.all(value for value in arguments if value not in bindings)
     body = list(mlir.children(function))
+    linked = read_linked(body, bindings, extents)
     tensor_ops = tuple(found for op in body for found in work.tensor_ops_of(op, extents))
-    accesses: list[Access] = []
+    tensor_ops, accesses = (linked.tensor_ops, [*linked.accesses]) if linked else (tensor_ops, [])
     opaque = len(function.regions[0].blocks) > 1
-    for subspan in (op for op in body if op.name == SUBSPAN):
+    for subspan in (op for op in body if op.name == SUBSPAN and not linked):
         view = subspan.results[0]
         tensor, users = mlir.tensor_type(view.type), mlir.users(view)
         if tensor and all(u.name in (LOAD, STORE) and u.parent == function for u in users):
@@ -112,7 +114,7 @@ def _kernel(
     counts = [count for op in tensor_ops for count in (*op.parallel, *op.reduction)]
     counts += [count for access in accesses for count in (access.extent, access.touched)]
     sized = _sources({value for count in counts if count for value in count.values}, extents.ops)
-    kinds = {op.kind for op in tensor_ops}
+    kinds = {op.kind for op in tensor_ops} | ({linked.layer.kind} if linked else set())
     kind = next((kind for kind in KINDS if kind in kinds), "slow_memcpy")
     return Kernel(
         symbol,
@@ -127,7 +129,9 @@ def _kernel(
         tuple(accesses),
         *fingerprints,
         opaque,
-        _scalar_ops(function),
+        linked.layer.scalar_ops if linked else _scalar_ops(function),
+        linked and linked.layer.key,
+        linked and linked.layer.implementation,
     )
 
 

@@ -47,8 +47,8 @@ def tensor_ops_of(op: ir.Operation, extents: Extents) -> list[TensorOp]:
         return []
     if op.name in RULES:
         return RULES[op.name](op, extents)
-    if indexing_maps(op) is not None:
-        return _structured(op, extents)
+    if (maps := indexing_maps(op)) is not None:
+        return [structured(op, loop_ranges(list(op.operands), maps, extents))]
     return [TensorOp(op.name, "other", _dtype(op.operands, op.results), None)]
 
 
@@ -113,9 +113,8 @@ def _body_cost(op: ir.Operation) -> tuple[int | None, int]:
     return flops, special
 
 
-def _structured(op: ir.Operation, extents: Extents) -> list[TensorOp]:
+def structured(op: ir.Operation, ranges: Sequence[Count | None]) -> TensorOp:
     maps = indexing_maps(op) or []
-    ranges = loop_ranges(list(op.operands), maps, extents)
     used = [loops_of(map) for map in maps]
     outputs = max(len(op.results), 1)
     kept = {loop for loops in used[-outputs:] for loop in loops}
@@ -123,24 +122,22 @@ def _structured(op: ir.Operation, extents: Extents) -> list[TensorOp]:
     order = sorted(range(len(ranges)), key=lambda loop: loop not in kept)
     flops, special = _body_cost(op)
     kind = _structured_kind(op, maps, len(kept) < len(ranges), flops)
-    return [
-        TensorOp(
-            op.name,
-            kind,
-            _dtype(op.operands, op.results),
-            flops,
-            tuple(ranges[loop] for loop in order if loop in kept),
-            tuple(ranges[loop] for loop in order if loop not in kept),
-            special,
-            tuple(tuple(order.index(loop) for loop in loops) for loops in used),
-            _dtype(op.results),
-            "mmt4d" in op.name or any(map(_is_encoded, op.operands)),
-            any(_strides(list(map.results)[-1]) for map in maps[:-outputs] if len(map.results))
-            or any(map(_is_strided_view, list(op.operands)[:-outputs])),
-            _sums(op) if len(kept) < len(ranges) else "",
-            _window_strides(maps[0], kept) if kind in ("conv", "pooling") else (),
-        )
-    ]
+    return TensorOp(
+        op.name,
+        kind,
+        _dtype(op.operands, op.results),
+        flops,
+        tuple(ranges[loop] for loop in order if loop in kept),
+        tuple(ranges[loop] for loop in order if loop not in kept),
+        special,
+        tuple(tuple(order.index(loop) for loop in loops) for loops in used),
+        _dtype(op.results),
+        "mmt4d" in op.name or any(map(_is_encoded, op.operands)),
+        any(_strides(list(map.results)[-1]) for map in maps[:-outputs] if len(map.results))
+        or any(map(_is_strided_view, list(op.operands)[:-outputs])),
+        _sums(op) if len(kept) < len(ranges) else "",
+        _window_strides(maps[0], kept) if kind in ("conv", "pooling") else (),
+    )
 
 
 def _window_strides(image: ir.AffineMap, parallel: set[int]) -> tuple[int, ...]:

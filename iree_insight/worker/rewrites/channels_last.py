@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from iree_insight.worker.builder import emit, is_static, tensor_text, transpose
+from iree_insight.worker.compiler import Compiler
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.work import indexing_maps
 from iree_insight.worker.rewrites.rewrite import Rewrite
@@ -24,9 +25,9 @@ _WINDOWED = {
 _INITIAL = ("tensor.empty", "linalg.fill", "linalg.broadcast")
 
 
-def _to_channels_last(module: ir.Operation) -> Iterator[ir.Operation]:
+def _to_channels_last(compiler: Compiler) -> Iterator[ir.Operation]:
     converter = _Converter()
-    for op in mlir.descendants(module):
+    for op in mlir.descendants(compiler.module):
         tensors = [v for v in (*op.operands, *op.results) if mlir.is_tensor(v.type)]
         if len(op.results) == 1 and all(map(is_static, tensors)):
             converter.visit(op)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from iree_insight.worker.builder import emit
+from iree_insight.worker.compiler import Compiler
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.work import indexing_maps
 from iree_insight.worker.rewrites.rewrite import Rewrite
@@ -19,8 +20,8 @@ _WEIGHTS = ("arith.constant", "util.global.load", "flow.tensor.constant")
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
 
 
-def _transposes_of_weights(module: ir.Operation) -> Iterator[ir.Operation]:
-    for op in mlir.descendants(module):
+def _transposes_of_weights(compiler: Compiler) -> Iterator[ir.Operation]:
+    for op in mlir.descendants(compiler.module):
         maps = indexing_maps(op) if op.name == "linalg.generic" else None
         permutes = maps and len(maps) == 2 and maps[0] != maps[1] and maps[0].is_permutation
         if (op.name == "linalg.transpose" or permutes) and _is_weight(op.operands[0]):

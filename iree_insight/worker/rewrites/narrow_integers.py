@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from iree_insight.worker.builder import emit
+from iree_insight.worker.compiler import Compiler
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.ranges import Ranges, fits, integer_bits
 from iree_insight.worker.rewrites.rewrite import Rewrite
@@ -16,9 +17,9 @@ from iree_insight.worker.rewrites.rewrite import Rewrite
 _MATMULS = ("linalg.matmul", "linalg.batch_matmul")
 
 
-def _narrow_matmuls(module: ir.Operation) -> Iterator[ir.Operation]:
+def _narrow_matmuls(compiler: Compiler) -> Iterator[ir.Operation]:
     known = Ranges()
-    for op in mlir.descendants(module):
+    for op in mlir.descendants(compiler.module):
         is_wide = op.name in _MATMULS and all(integer_bits(value) > 16 for value in op.operands)
         if is_wide and _narrow(op, known):
             yield op

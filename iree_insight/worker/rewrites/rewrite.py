@@ -5,18 +5,20 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 
+from iree_insight.worker.compiler import Compiler
+
 
 class Rewrite(NamedTuple):
     """A change to the IR that keeps a model's meaning, up to rounding.
 
-    It runs on `linalg`, after input conversion. `apply` changes the module, and yields each op that
-    it matched. The catalogue in `experiment/` says what each rewrite does, under the same `name`.
+    It runs on `linalg`, after input conversion. `apply` changes the compiler's module, and yields
+    each op that it matched. The catalogue in `experiment/` says what each rewrite does.
     """
 
     name: str
-    apply: Callable[[ir.Operation], Iterable[ir.Operation]]
+    apply: Callable[[Compiler], Iterable[ir.Operation]]
 
-    def run(self, module: ir.Operation) -> int:
+    def run(self, compiler: Compiler) -> int:
         """Returns the number of places that it matched."""
-        with module.context:
-            return sum(1 for _ in self.apply(module))
+        with compiler.context:
+            return sum(1 for _ in self.apply(compiler))

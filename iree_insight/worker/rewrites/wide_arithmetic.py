@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from iree_insight.worker.builder import emit
+from iree_insight.worker.compiler import Compiler
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.rewrites.boundaries import convert_at_the_boundary
 from iree_insight.worker.rewrites.rewrite import Rewrite
@@ -22,12 +23,12 @@ _CASTS = ("arith.extf", "arith.truncf")
 _OF_ANY_WIDTH = ("arith.", "math.", "affine.", "index.", "linalg.", "tensor.extract", "tensor.dim")
 
 
-def _to_wide_arithmetic(module: ir.Operation) -> Iterator[ir.Operation]:
+def _to_wide_arithmetic(compiler: Compiler) -> Iterator[ir.Operation]:
     widener = _Widener()
-    for op in mlir.descendants(module):
+    for op in mlir.descendants(compiler.module):
         if _can_widen(op) and widener.visit(op):
             yield op
-    yield from convert_at_the_boundary(module)
+    yield from convert_at_the_boundary(compiler.module)
 
 
 def _can_widen(op: ir.Operation) -> bool:

@@ -1,0 +1,1 @@
+"""Reads a model's layers from its IR, and puts kernels of `iree_insight.linked` in their place."""
