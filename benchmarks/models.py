@@ -25,6 +25,7 @@ SEEDED = (
     *("dense_vit", "resnext", "vocoder", "detector", "conformer"),
 )
 PRETRAINED = ("minilm", "resnet50", "whisper_encoder")
+UNSEEN: tuple[str, ...] = ()
 # Each int8 model, and its float twin.
 QUANTIZED = {"resnext_int8": "resnext", "minilm_int8": "minilm"}
 NAMES = (*SEEDED, *QUANTIZED, *PRETRAINED, *SLOW_LAYERS)

@@ -1,10 +1,10 @@
-"""Tuned models against IREE's default and against ONNX Runtime, on one core.
+"""Tuned models against ONNX Runtime and OpenVINO, on one core and on two.
 
-    python -m benchmarks.tuning [minilm quantized resnet50 FILE.onnx …] [--budget SECONDS]
+    python -m benchmarks.tuning [NAME | GROUP | FILE.onnx …] [--budget SECONDS] [--repeats N]
 
-The tuned module is built by the bare `iree-compile` from what `Tuning.write` left. The three sides
-then take turns, and a figure is the median of the rounds. `resnet50` needs torch, transformers and
-onnxscript. A file must have static shapes.
+Each tuning starts with an empty cache and an empty database. The bare `iree-compile` builds what
+`Tuning.write` left, and that module takes turns with its peers. A figure is the median of the
+rounds. The names are those of `benchmarks.models`. A file needs its inputs beside it, as FILE.npz.
 """
 
 import argparse
@@ -13,106 +13,169 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 import iree_insight as ii
-from benchmarks.shared import PIN, minilm, report
-from iree_insight.experiment.runner import Module, Run, open_runner
+from benchmarks import models
+from benchmarks.slow_layers import SLOW_LAYERS
+from iree_insight.errors import InsightError
+from iree_insight.experiment.runner import Module, Rival, Run, open_runner
 from iree_insight.experiment.workload import Workload
-from iree_insight.model.module import build_module
 from iree_insight.toolchain.programs import iree_program
+from iree_insight.tuning.database import FILE
 from iree_insight.tuning.folder import COMMAND, MODULE
 
-# Each model's budget in seconds, the side that it is held against, and the ratio to reach.
-TARGETS = {
-    "minilm": (240, "ONNX Runtime", 1.15),
-    "quantized": (600, "IREE's default", 0.5),
-    "resnet50": (900, "ONNX Runtime", 2),
+# Each group's models, its budget in seconds, and the most for their geometric mean and for any one.
+GROUPS = {
+    "float": ((*models.SEEDED, *models.PRETRAINED), 300, 1.0, 1.4),
+    "unseen": (models.UNSEEN, 300, 1.0, 1.4),
+    "int8": (tuple(models.QUANTIZED), 300, 2.0, 2.0),
+    "slow-layers": (tuple(SLOW_LAYERS), 45, 2.0, 2.0),
 }
-OTHER = (240, "IREE's default", 1)
-ROUNDS, WARM_UPS, CALLS = 11, 2, 5
+CORES, ROUNDS, SECONDS = (1, 2), 7, 1.0
+
+Arrays = Mapping[str, np.ndarray]
 
 
-def resnet50(folder: Path) -> Path:
-    import torch
-    from transformers import ResNetForImageClassification
+def timed(call: Callable[[], object]) -> Rival:
+    def run(count: int) -> list[float]:
+        seconds = []
+        for _ in range(count):
+            start = time.perf_counter()
+            call()
+            seconds.append(time.perf_counter() - start)
+        time.sleep(0.05)  # Its threads spin for a while, on cores that the next side needs.
+        return seconds
 
-    model = ResNetForImageClassification.from_pretrained("microsoft/resnet-50").eval()
-    model.config.return_dict = False
-    path, image = folder / "resnet50.onnx", torch.zeros(1, 3, 224, 224)
-    torch.onnx.export(model, (image,), path, dynamo=True, external_data=False)
-    return path
-
-
-def session_of(path: Path) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    for name, size in PIN.items():
-        options.add_free_dimension_override_by_name(name, size)
-    return onnxruntime.InferenceSession(path, options)
+    return run
 
 
-def session_times(
-    session: onnxruntime.InferenceSession, feed: dict[str, np.ndarray]
-) -> list[float]:
-    found = []
-    for _ in range(WARM_UPS + CALLS):
-        start = time.perf_counter()
-        session.run(None, feed)
-        found.append(time.perf_counter() - start)
-    return found
+def peers(path: Path, inputs: Arrays, cores: int) -> dict[str, Rival]:
+    """The first is the one that the targets are set against."""
+    if path.stem == "long_sum":
+        return {"NumPy": timed(next(iter(inputs.values())).sum)}
+    if path.stem == "fused_attention":
+        import torch
 
-
-def compare(tuning: ii.Tuning, path: Path, folder: Path) -> dict[str, list[float]]:
-    """Milliseconds a call, for each side in each round."""
-    subprocess.run([iree_program("iree-compile"), *COMMAND], cwd=tuning.write(folder), check=True)
-    session = session_of(path)
-    feed = {
-        one.name: np.ones(one.shape, "f" if "float" in one.type else "i8")
-        for one in session.get_inputs()
-    }
-    workload = Workload.of(tuning.baseline._invocation, [*feed.values()])
-    call = workload.call(workload.inputs(), folder)
-    build_module(workload.invocation.model, folder / "default.vmfb")
-    with open_runner(cores=1) as runner:
-        devices = runner.devices_for(workload.invocation, None)
-
-        def iree(name: str) -> float:
-            [times] = runner.time([Run(Module(folder / name, devices), call)], 0.3, rounds=1)
-            return times.seconds
-
-        sides = {
-            "tuned": lambda: iree(MODULE),
-            "IREE's default": lambda: iree("default.vmfb"),
-            "ONNX Runtime": lambda: statistics.median(session_times(session, feed)[WARM_UPS:]),
+        torch.set_num_threads(cores)
+        operands = [torch.from_numpy(one)[None] for one in inputs.values()]
+        return {
+            "PyTorch": timed(lambda: torch.nn.functional.scaled_dot_product_attention(*operands))
         }
-        found: dict[str, list[float]] = {name: [] for name in sides}
-        for _ in range(ROUNDS):
-            for name, times in sides.items():
-                found[name].append(1e3 * times())
-    return found
+    import onnxruntime
+    import openvino
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = cores, 3
+    session = onnxruntime.InferenceSession(path, options)
+    found = {"ONNX Runtime": timed(lambda: session.run(None, inputs))}
+    settings = {"INFERENCE_NUM_THREADS": cores, "INFERENCE_PRECISION_HINT": "f32"}
+    settings |= {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+    try:
+        request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+    except RuntimeError:  # It lacks an op.
+        return found
+    return found | {"OpenVINO": timed(lambda: request.infer(inputs, share_inputs=True))}
+
+
+def side_by_side(tuning: ii.Tuning, path: Path, folder: Path, cores: int) -> dict[str, float]:
+    """The seconds of a call, for the module in this folder and then for each of its peers."""
+    inputs = models.example_inputs(path)
+    workload = Workload.of(tuning.best._invocation, [*inputs.values()])
+    others = peers(path, inputs, cores)
+    with open_runner(cores=cores) as runner:
+        module = Module(folder / MODULE, runner.devices_for(workload.invocation, None))
+        ours = Run(module, workload.call(workload.inputs(), folder.parent))
+        found = runner.time([ours, *others.values()], SECONDS, rounds=ROUNDS)
+    seconds = {}
+    for name, times in zip(["tuned", *others], found, strict=True):
+        if isinstance(times, InsightError):
+            raise times
+        seconds[name] = times.seconds
+    return seconds
+
+
+def tuned(
+    path: Path, place: Path, cores: int, budget_s: float, **options: Path
+) -> tuple[ii.Tuning, Path]:
+    os.environ["IREE_INSIGHT_CACHE"] = tempfile.mkdtemp(dir=place)
+    inputs = [*models.example_inputs(path).values()]
+    started = time.monotonic()
+    tuning = ii.tune(path, budget_s=budget_s, cores=cores, inputs=inputs, **options)  # type: ignore[arg-type]
+    seconds, folder = time.monotonic() - started, tuning.write(tempfile.mkdtemp(dir=place))
+    started = time.monotonic()
+    subprocess.run([iree_program("iree-compile"), *COMMAND], cwd=folder, check=True)
+    print(
+        f"  {tuning} in {seconds:.0f} s; the bare compile takes {time.monotonic() - started:.1f} s"
+    )
+    return tuning, folder
+
+
+def measure(
+    path: Path, budget_s: float, options: argparse.Namespace
+) -> dict[int, dict[str, float]]:
+    """By cores, the tuned time over that of each peer."""
+    ratios: dict[int, dict[str, float]] = {}
+
+    def show(tuning: ii.Tuning, folder: Path, cores: int, what: str = "") -> float:
+        ours, *_ = (seconds := side_by_side(tuning, path, folder, cores)).values()
+        own = {name: ours / one for name, one in seconds.items() if name != "tuned"}
+        against = ", ".join(f"{ratio:.2f}× {name}" for name, ratio in own.items())
+        print(f"{path.stem}{what}, cores={cores}: {1e3 * ours:.3g} ms, {against}", flush=True)
+        return next(iter(ratios.setdefault(cores, own) and own.values()))
+
+    with tempfile.TemporaryDirectory() as name:
+        for cores in CORES[-1:] if options.once else CORES:
+            repeats = []
+            for _ in range(options.repeats):
+                tuning, folder = tuned(path, Path(name), cores, budget_s)
+                repeats.append(show(tuning, folder, cores))
+            if options.repeats > 1:
+                print(f"  The slowest run over the fastest: {max(repeats) / min(repeats):.2f}×")
+            for fewer in CORES[:-1] if options.once else ():
+                show(tuning, folder, fewer)
+            if options.rebuild:
+                show(*tuned(path, Path(name), cores, 0, database=folder / FILE), cores, " rebuilt")
+    return ratios
+
+
+def summarise(group: str, results: list[dict[int, dict[str, float]]]) -> None:
+    _, _, most_mean, most = GROUPS[group]
+    for cores in CORES:
+        first = [next(iter(one[cores].values())) for one in results]
+        mean, second = (
+            statistics.geometric_mean(first),
+            [one[cores].get("OpenVINO") for one in results],
+        )
+        verdict = "hold" if mean <= most_mean and max(first) <= most else "are MISSED"
+        print(
+            f"== {group}, cores={cores}: geometric mean {mean:.2f}× ({min(first):.2f} to "
+            f"{max(first):.2f}). The targets of {most_mean}× and {most}× {verdict}. Against "
+            f"OpenVINO: {statistics.geometric_mean(filter(None, second)):.2f}×."
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["minilm", "quantized"])
-    parser.add_argument("--budget", type=float, help="seconds, in place of each model's own")
+    parser.add_argument("names", nargs="*", default=[*GROUPS])
+    parser.add_argument("--budget", type=float, help="seconds, in place of each group's own")
+    parser.add_argument("--repeats", type=int, default=1, help="tune so many times")
+    parser.add_argument("--once", action="store_true", help="tune on two cores, and time on both")
+    parser.add_argument("--rebuild", action="store_true", help="tune again with a budget of 0")
+    parser.add_argument("--folder", type=Path, default=models.FOLDER, help="keeps the models")
     options = parser.parse_args()
-    for name in options.models:
-        budget_s, rival, most = TARGETS.get(name, OTHER)
-        with tempfile.TemporaryDirectory() as place:
-            folder, pin = Path(place), PIN if name in ("minilm", "quantized") else None
-            os.environ["IREE_INSIGHT_CACHE"] = str(folder / "cache")  # So no search is resumed.
-            path = minilm(quantized=name == "quantized") if pin else Path(name)
-            path = resnet50(folder) if name == "resnet50" else path
-            tuning = ii.tune(path, pin=pin, budget_s=options.budget or budget_s, cores=1)
-            print(tuning, tuning.steps.to_string(), sep="\n")
-            times = compare(tuning, path, folder / "tuned")
-        print({side: round(statistics.median(each), 2) for side, each in times.items()})
-        report(f"{name}, tuned against {rival}", times["tuned"], times[rival], most, "ms")
+    for name in options.names:
+        names, budget_s, *_ = GROUPS.get(name, ([name], 300))
+        paths = [
+            Path(n) if n.endswith(".onnx") else models.model_file(n, options.folder) for n in names
+        ]
+        budget_s = budget_s if options.budget is None else options.budget
+        results = [measure(path, budget_s, options) for path in paths]
+        if name in GROUPS:
+            summarise(name, results)
 
 
 if __name__ == "__main__":

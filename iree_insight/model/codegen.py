@@ -19,6 +19,7 @@ from iree_insight.model.machine_code import machine_code
 from iree_insight.model.tiling import configuration_of, tiling_of, with_tiling
 from iree_insight.program.codegen import (
     STAGES,
+    Configuration,
     Executable,
     Executables,
     Grid,
@@ -140,7 +141,12 @@ class _Unread(NamedTuple):
 def _generate(model: CompiledModel, added: Flags) -> tuple[KernelCode, ...]:
     variants = executables_of(model, added).variants
 
+    linked = {one.executable: one for one in model.program.kernels if one.layer_key}
+
     def generate(executable: Executable) -> list[_Unread]:
+        if kernel := linked.get(executable.name):  # IREE generates only the call of its code.
+            configuration = Configuration("linked", kernel.implementation)
+            return [_Unread(KernelCode(kernel.id, executable.backend, configuration), None, None)]
         return list(_codes(executable, _compiled(model, added, executable)))
 
     tasks: dict[int, Callable[[], list[_Unread]]] = {
