@@ -25,6 +25,7 @@ _F32 = ELEMENT_TYPES.index("F32")
 _CONTRACTIONS = ("matmul", "conv", "attention")
 # A peak counts a multiply-add as two operations, so any other instruction takes the time of two.
 _INSTRUCTION = 2
+_POLYNOMIAL = 12  # The further instructions of an exponential in a linked kernel.
 # With no 64-bit multiply in most vector units, a product of that width takes three narrow ones.
 _WIDE_PRODUCT = 3
 _CONV_LANES = 4
@@ -156,6 +157,8 @@ def _cold_reads(execution: Execution, position: int, sizes: Sizes, cold: frozens
 
 def _leading(kernel: Kernel, tensor_ops: list[OpRow]) -> OpRow:
     """The op that gives the kernel its kind."""
+    if kernel.layer_key and tensor_ops:
+        return max(tensor_ops, key=lambda op: op.operations)
     own = (op for op in tensor_ops if KIND_NAMES[op.kind].startswith(kernel.kind[:3]))
     kind = kernel.kind if kernel.kind in KINDS else "elementwise"
     return next(own, OpRow(KIND_NAMES.index(kind), _F32, 0))
@@ -167,11 +170,22 @@ def _op_rows(kernel: Kernel, sizes: Sizes) -> list[OpRow]:
     for op in kernel.tensor_ops:
         loops = [work.count(loop, values) or 0 for loop in (*op.parallel, *op.reduction)]
         points = float(math.prod(loops))
-        if op.kind in _CONTRACTIONS:
+        if kernel.layer_key:
+            rows.append(_linked(op, points, kernel.product_share))
+        elif op.kind in _CONTRACTIONS:
             rows.append(_contraction(op, loops, points))
         elif op.kind != "fill":  # Its zeros start in registers.
             rows += _pointwise(op, points, fused=len(kernel.tensor_ops) > 1)
     return rows
+
+
+def _linked(op: TensorOp, points: float, product_share: float) -> OpRow:
+    """Our kernels read packed weights as a data-tiled matmul does, and vectorise all else."""
+    flops = op.flops or 0
+    if op.kind in _CONTRACTIONS:
+        return OpRow(KIND_NAMES.index("matmul_tiled"), _F32, points * flops * product_share)
+    instructions = flops + op.special * _POLYNOMIAL
+    return OpRow(KIND_NAMES.index("elementwise"), _F32, points * instructions * _INSTRUCTION)
 
 
 def _pointwise(op: TensorOp, points: float, *, fused: bool) -> list[OpRow]:

@@ -35,6 +35,8 @@ def device_outside(device: DeviceDesc, method: str) -> str | None:
 def kernel_outside(kernel: Kernel | None) -> str | None:
     if kernel is None:
         return "copies and fills were not validated"
+    if kernel.layer_key:
+        return "no linked kernel was validated"
     if kernel.opaque:
         return "no kernel with its own control flow was validated"
     if other := next((op for op in kernel.tensor_ops if op.kind not in _KINDS), None):

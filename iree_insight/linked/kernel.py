@@ -29,6 +29,7 @@ class Kernel:
     outputs: tuple[Buffer, ...]
     scratch: Buffer | None
     workgroups: int
+    product_share: float
 
     @property
     def results(self) -> tuple[Buffer, ...]:
@@ -74,7 +75,8 @@ def write_kernel(
     text = _renumbered(f"(\n    {signature}) {{\n" + "".join(f"  {one}\n" for one in lines) + "}\n")
     function = "kernel_" + xxhash.xxh3_64_hexdigest((key + text).encode())
     source = f'#include "kernels.h"\n\nextern "C" void {function}{text}'
-    return Kernel(function, source, tuple(code.sizes), inputs, tuple(outputs), scratch, workgroups)
+    sizes, results = tuple(code.sizes), tuple(outputs)
+    return Kernel(function, source, sizes, inputs, results, scratch, workgroups, code.product_share)
 
 
 def _renumbered(text: str) -> str:

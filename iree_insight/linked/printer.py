@@ -16,10 +16,13 @@ _CACHE_LINE = 64
 
 
 class Code:
-    """One kernel while it is printed: what it takes, and the scratch bytes of one workgroup."""
+    """One kernel while it is printed: what it takes, and the scratch bytes of one workgroup.
+
+    `product_share` is the part of the layer's multiplications that its algorithm really does.
+    """
 
     def __init__(self, cpu: Cpu) -> None:
-        self.cpu, self.scratch_bytes = cpu, Index()
+        self.cpu, self.scratch_bytes, self.product_share = cpu, Index(), 1.0
         self.buffers: dict[str, Buffer] = {}
         self.local_names: set[str] = set()
         self.sizes: dict[Size, None] = {}

@@ -175,6 +175,11 @@ def _same_product(nest: Nest) -> Product:
 def emit(scope: Scope, product: Product, style: Style) -> Index:
     """The items from `first` to `last`, each some panels times a block. Returns their number."""
     tiled = Tiled(scope.code, by_phase(product), style)
+    if not style.copies_left:
+        strides = {
+            one.dividend.loops: one.divisor for g in product.left.guards for one in g.quotients
+        }
+        scope.code.product_share = 1 / math.prod(one.nominal for one in strides.values())
     block = Loop("block", tiled.rows.ceil_over(style.block))
     outer = [*product.batch, block, *(product.groups if style.copies_left else ())]
     wanted = -(-_ENOUGH_ITEMS // (points(outer).constant or 2))

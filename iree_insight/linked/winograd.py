@@ -159,6 +159,7 @@ def emit(scope: Scope, product: Product, style: Style) -> Index:
     rank, span = len(windows), len(to_image)
     patch_loops = _patch_loops(product, windows, style.size)
     patch = Loop("patch", points(patch_loops))
+    scope.code.product_share = (span / style.size / width) ** rank
     planes = [Loop(f"plane{axis}", Index.of(span)) for axis in range(rank)]
 
     def scratch(inner: Loop) -> tuple[Buffer, Callable[[Sequence[Index | int]], Index]]:

@@ -30,3 +30,4 @@ class LinkedLayer(Struct, frozen=True):
     tensor_ops: tuple[TensorOp, ...]
     buffers: tuple[LinkedBuffer, ...]
     scalar_ops: tuple[str, ...]
+    product_share: float

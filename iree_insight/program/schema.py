@@ -222,7 +222,8 @@ class Kernel(_Record, frozen=True):
 
     `fingerprint` hashes the body, and `skeleton` the body with its constants blanked. An
     `opaque` kernel is one whose body we cannot see or follow. `scalar_ops` are those in the bodies
-    of its `linalg.generic` ops. One of our own is an `implementation` of the layer with this key.
+    of its `linalg.generic` ops. One of our own is an `implementation` of the layer with this key,
+    and does only this `product_share` of its ops' multiplications.
     One that stores with strides writes one element in `write_step`.
     """
 
@@ -243,6 +244,7 @@ class Kernel(_Record, frozen=True):
     layer_key: str | None = None
     implementation: str | None = None
     write_step: int = 1
+    product_share: float = 1
 
     @property
     def id(self) -> str:

@@ -61,6 +61,7 @@ class Description:
             self._ops,
             tuple(buffers),
             tuple(dict.fromkeys(names)),
+            kernel.product_share,
         )
 
     def _touched(self, buffer: Buffer) -> Count:

@@ -132,6 +132,7 @@ def _kernel(
         linked.layer.scalar_ops if linked else _scalar_ops(function),
         linked and linked.layer.key,
         linked and linked.layer.implementation,
+        product_share=linked.layer.product_share if linked else 1,
     )
 
 
