@@ -112,10 +112,11 @@ def styles(product: Product, cpu: Cpu) -> list[Style]:
         most = min(most, (rows.constant or _MOST_POINTERS) + tile.rows - 1)
         return Style(tile, max(int(most) // tile.rows, 1) * tile.rows, copies, packs)
 
-    best = ranked[0]
-    found = [style(best), style(ranked[1]), style(best, 3), style(best, 0.4), style(ranked[2])]
-    found += [style(next(one for one in ranked if one.vectors != best.vectors)), style(ranked[3])]
-    found.append(style(best, copies=True))
+    # Which width is best depends on how fast the CPU's second cache can feed a panel.
+    counts = dict.fromkeys(tile.vectors for tile in ranked)
+    best, *others = (next(tile for tile in ranked if tile.vectors == n) for n in counts)
+    found = [style(best), style(others[0]), style(best, 3), style(best, 0.4), style(others[1])]
+    found += [style(ranked[1]), style(ranked[2]), style(best, copies=True)]
     if rows.constant is None:
         found += [style(Tile(few, 4, best.lanes)) for few in (1, 2)]
     return [*dict.fromkeys(found)]
