@@ -32,7 +32,7 @@ from iree_insight.linked.vectorised import emit_whole
 
 # The table of pointers lies on the stack, of which a worker has little.
 _MOST_POINTERS, _MOST_TAPS = 2048, 128
-_MOST_ROWS = 12  # Each takes a general register.
+_MOST_ROWS = 10  # Each takes a general register, of which x86 has no more to spare.
 _BLOCK_BYTES, _FEWEST_BLOCK_ROWS = 160 << 10, 48
 _ENOUGH_ITEMS = 16
 
