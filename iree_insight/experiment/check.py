@@ -16,6 +16,8 @@ from iree_insight.program.arrays import Array, numpy_dtype
 from iree_insight.program.schema import Program
 from iree_insight.program.types import element_bits
 
+MOST_DRIFT = 0.25
+"""Rounding that grows through a model does not explain a larger error in an output."""
 # The worst element may be off by this many times the typical tolerance.
 _WORST_OVER_TYPICAL = 10
 # A value that rounds the other way moves by a whole step, and later layers pass that on.

@@ -30,6 +30,7 @@ from iree_insight.model.trial import Remainder, Trial
 from iree_insight.toolchain import cache, process
 from iree_insight.toolchain.flags import flag_name
 from iree_insight.toolchain.options import installed_options
+from iree_insight.verify.drift import each_layer_is_right
 from iree_insight.verify.outputs import in_full_precision, output_errors
 from iree_insight.verify.references import other_subject
 from iree_insight.verify.subject import Subject
@@ -219,6 +220,7 @@ def _run(
     """Checks and times each. Those that are `mending` the answers are not held to them."""
     experiment = Experiment.start(runner, workload, own, folder)
     if experiment:
+        experiment.each_layer_is_right = each_layer_is_right
         experiment.check([one for one in records if one not in mending])
         if names := ", ".join(experiment.unchecked_functions):
             for one in (one for one in records if one.check and one.check.verdict == "agrees"):

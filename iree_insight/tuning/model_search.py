@@ -68,6 +68,7 @@ class ModelSearch:
         self.fastest = self.promising = experiment.baseline
         self.steps: dict[Record, Steps] = {experiment.baseline: ()}
         self.attempts: dict[Steps, Attempt] = {}
+        self._check_s = 0.0
         self.is_done, self._savings = True, self.steps[self.fastest]
 
     def fits(self, record: Record) -> bool:
@@ -118,7 +119,7 @@ class ModelSearch:
     @property
     def module_s(self) -> float:
         """About what it takes to build, check and profile one more candidate."""
-        return self._builder.analysis_s + self._builder.compile_s + self.timing_s
+        return self._builder.analysis_s + self._builder.compile_s + self._check_s + self.timing_s
 
     @property
     def timing_s(self) -> float:
@@ -152,7 +153,9 @@ class ModelSearch:
             else:
                 wanted[record] = matched
         built = dict(zip(self._builder.finish([*wanted]), wanted.values(), strict=True))
+        started_s = self._budget.elapsed_s
         self._experiment.check(built)
+        self._check_s = self._budget.elapsed_s - started_s
         if sound := [record for record in built if not fault_of(record)]:
             leaders = dict.fromkeys([self.fastest, self.promising, beside or self.fastest])
             self._experiment.profile([*leaders, *sound], self._budget.timing_s)

@@ -39,6 +39,7 @@ from iree_insight.tuning.subjects import setting_of
 from iree_insight.tuning.tile_search import TileSearch
 from iree_insight.tuning.untimed import tune_by_code
 from iree_insight.units import format_bytes, plural
+from iree_insight.verify.drift import each_layer_is_right
 
 # IREE's layouts and flags are tried unless our kernels take this share of the time.
 _MOSTLY_OURS = 0.8
@@ -151,6 +152,7 @@ class _Search:
         if experiment is None:
             assert baseline.error is not None
             raise baseline.error
+        experiment.each_layer_is_right = each_layer_is_right
         if experiment.unchecked and self._has_work:
             raise InsightError(
                 f"No candidate could be checked against the model. {experiment.unchecked} "

@@ -10,6 +10,7 @@ import numpy as np
 
 from iree_insight.errors import InsightError
 from iree_insight.experiment.check import (
+    MOST_DRIFT,
     Precision,
     Tensor,
     check,
@@ -32,8 +33,6 @@ from iree_insight.verify.rows import Layers, Outcome, rows_of
 from iree_insight.verify.subject import Subject
 from iree_insight.verify.traces import Trace, trace
 
-# Rounding alone does not explain a larger error in an output.
-_MOST_ROUNDING = 0.25
 _F32_EPSILON = float(np.finfo(np.float32).eps)
 
 
@@ -240,7 +239,7 @@ def _verdict(
     results = [one for one in rows if one.kind != "intermediate" and one.status != "agrees"]
     if verdict == "differs" and layers and is_narrow and precision.tolerance is None:
         errors = [math.inf if one.error is None else one.error for one in results]
-        if all(one.cause == "rounding" for one in results) and max(errors) <= _MOST_ROUNDING:
+        if all(one.cause == "rounding" for one in results) and max(errors) <= MOST_DRIFT:
             return True, (
                 f"Rounding grows to {max(errors):.2g} of the outputs' values on its way through "
                 "the model. Each layer is right for the inputs that it gets."
