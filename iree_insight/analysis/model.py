@@ -74,6 +74,8 @@ def analyze(
             `torch.export.ExportedProgram`, or an object that prints as MLIR, such as an
             iree-turbine export or a JAX lowering. IR that is already at the `flow` or `stream`
             phase is taken as it is. So is a folder that `--dump-compilation-phases-to` wrote.
+            A dict of PyTorch programs or `.pt2` paths, as `{"prefill": p, "decode": d}`, is one
+            module with entry points of those names, which stores each weight once.
         pin: ONNX or PyTorch dimensions to fix before the compile, as in `{"batch_size": 1}`. To
             bind them after it, with no new compile, use `Analysis.at`.
         device: A `DeviceDesc`, a preset's name, a `SystemDesc` or the path of one. It sets the

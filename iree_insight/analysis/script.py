@@ -35,6 +35,9 @@ def call(function: str, /, *arguments: object, **options: object) -> Code:
 
 def source_of(request: Request) -> object:
     """A path or a text. A model that was given as an object, or is long, becomes a variable."""
+    if request.others or request.function != "main":
+        paths = {function: one.path for function, one in request.programs.items()}
+        return paths if all(paths.values()) else Code("source")
     content = request.content
     if content is None:
         return str(request.folder) if request.is_dumps else request.path

@@ -74,8 +74,12 @@ def compile_program(request: Request, read: Callable[[Request], bytes] = read_pr
     packed = cache.retried(lambda: cache.cached(untiled.key("program"), make, base=request.folder))
     program = msgspec.msgpack.decode(packed, type=Program)
     # The same content may have been compiled from another place.
+    others = program.provenance.others
     here = replace(
         program.provenance,
+        others={
+            one.function: replace(others[one.function], path=one.path) for one in request.others
+        },
         name=request.name,
         path=request.path,
         flags=request.flags,

@@ -103,9 +103,21 @@ class CompiledModel:
                 "again."
             )
 
+    def _require_other_programs(self) -> None:
+        for one in self.recipe.source.others:
+            if one.content is not None:
+                continue
+            if (found := one.digest()) != self.program.provenance.others[one.function].digest:
+                fault = "has changed since it was analysed" if found else "is gone"
+                raise InsightError(
+                    f"This needs {one.path or one.name}, which "
+                    f"{fault if one.path else 'was not saved as a file'}. Analyse the model again."
+                )
+
     def _require_files(self, flags: tuple[str, ...]) -> None:
         """Raises unless the data files, and the files that these flags name, are as they were."""
         made = self.program.provenance
+        self._require_other_programs()
         files = {str(path): path for path in named_files(flags)}
         files |= {name: self.recipe.source.folder / name for name in made.data_files}
         before = named_folders(made.flags)

@@ -6,23 +6,21 @@ import numpy as np
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.toolchain import cache
 from iree_insight.toolchain.jobs import run_job
-from iree_insight.toolchain.request import Request
 
 _JOB = "iree_insight.worker.jobs.torch_examples:read_examples"
 _Examples = dict[int, tuple[str, tuple[int, ...], bytes]]
 
 
-def example_inputs(model: CompiledModel) -> dict[int, np.ndarray]:
+def example_inputs(model: CompiledModel, function: str = "main") -> dict[int, np.ndarray]:
     """By argument position. It lacks those that the source lacks, or that only code could read.
 
     Each has the shape that it was exported with, whatever is pinned or bound.
     """
-    if model.program.provenance.format != "pt2":
+    if model.program.provenance.format != "pt2" or function not in model.functions:
         return {}
     import ml_dtypes
 
-    request = model.request()
-    source = Request("pt2", request.name, request.path, request.content)
+    source = model.request().program(function)
     packed = cache.cached(source.key(_JOB), lambda: (run_job(_JOB, source, tool="PyTorch"), ()))
     return {
         position: np.frombuffer(bytearray(data), kind).reshape(shape)

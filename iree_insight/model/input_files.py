@@ -11,6 +11,7 @@ def recipe_files(recipe: Recipe) -> list[Path]:
     """Those that are known before the compile. Some of the paths may name nothing."""
     source = recipe.source
     own = [source.folder if source.is_dumps else Path(source.path)] if source.path else []
+    own += [Path(one.path) for one in source.others if one.path]
     return [*own, *named_files(recipe.flags), *(Path(one.path) for one in recipe.archives)]
 
 

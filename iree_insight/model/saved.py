@@ -98,6 +98,11 @@ def unpack(saved: Saved, path: Path) -> Invocation:
         implementations=made.implementations,
         compiler=_compiler(saved),
         is_dumps=made.is_dumps,
+        function=made.function,
+        others=tuple(
+            Request("pt2", f"{function}.pt2", _never_a_flag(one.path), function=function)
+            for function, one in made.others.items()
+        ),
     )
     recipe = Recipe(source, saved.flags, archives=saved.archives)
     if saved.system_json:

@@ -56,6 +56,7 @@ class Setup(Struct, frozen=True):
     module: ProbedModule | None = None
     parameters: dict[str, list[str]] = {}
     cores: int | None = None
+    function: str = "main"
 
 
 class Step(NamedTuple):

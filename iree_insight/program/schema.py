@@ -344,6 +344,13 @@ class Target(_Record, frozen=True):
         return self.backend == "llvm-cpu" or self.backend.startswith("vmvx")
 
 
+class OtherProgram(_Record, frozen=True):
+    """A PyTorch program after a source's first. One that was given as an object has no `path`."""
+
+    digest: str
+    path: str | None = None
+
+
 class Provenance(_Record, frozen=True):
     """`data_files` are the other files that the compile read, relative to the source.
 
@@ -370,6 +377,10 @@ class Provenance(_Record, frozen=True):
     digests: dict[str, str] = {}
     decomposed: tuple[str, ...] = ()
     holds_weights: bool = False
+    function: str = "main"
+    """The entry point of a PyTorch source's first program."""
+    others: dict[str, OtherProgram] = {}
+    """Its other programs, by their entry points."""
     compiler: str | None = None
     """The path of the `iree-compile` that was used, unless it was the installed one."""
     is_dumps: bool = False

@@ -3,6 +3,7 @@
 import copy
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Mapping
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-import xxhash
 
 from iree_insight.errors import InsightError
 from iree_insight.files import as_path, require_file
@@ -41,6 +41,9 @@ class Request(msgspec.Struct, frozen=True):
     for some executables, by name, in place of the tiles that IREE chooses. Its
     `implementations` name one of our kernels for some layers, by their keys. A source that
     `is_dumps` is a folder of dumped phases, and `path` is its `stream` dump.
+
+    A PyTorch program becomes the entry point `function`. Its `others` are more programs for the
+    same module, each with a `function` of its own.
     """
 
     format: Format
@@ -54,6 +57,8 @@ class Request(msgspec.Struct, frozen=True):
     implementations: dict[str, str] = {}
     compiler: OtherCompiler | None = None
     is_dumps: bool = False
+    function: str = "main"
+    others: tuple["Request", ...] = ()
 
     @property
     def folder(self) -> Path:
@@ -65,9 +70,33 @@ class Request(msgspec.Struct, frozen=True):
         """Whether the IR comes from another compiler than the installed one."""
         return self.compiler is not None or self.is_dumps
 
+    @property
+    def programs(self) -> dict[str, "Request"]:
+        """Each PyTorch program as a source of its own, by its entry point."""
+        found = {}
+        for one in (self, *self.others):
+            own = Path(one.path).name if one.path else f"{one.function}.pt2"
+            name = own if self.others else self.name
+            found[one.function] = Request("pt2", name, one.path, one.content, function=one.function)
+        return found
+
+    def program(self, function: str) -> "Request":
+        """The PyTorch program of an entry point. A lone program stands for any."""
+        programs = self.programs
+        if self.others and function not in programs:
+            raise InsightError(f"{self.name} has no program {function!r}. It has {[*programs]}.")
+        return programs[function if self.others else self.function]
+
+    def digest(self) -> str | None:
+        """Of its own file or content, without its `others`. None if there is neither."""
+        if self.content is not None:
+            return cache.digest(self.content)
+        return cache.file_digest(Path(self.path)) if self.path else None
+
     def key(self, purpose: object) -> str:
         """A cache key that holds everything the compile reads, but not where the source lies."""
-        content = None if self.path else xxhash.xxh3_128_hexdigest(self.content or b"")
+        sources = (self, *self.others)
+        contents = [(one.function, None if one.path else one.digest()) for one in sources]
         tools = (
             self.versions(),
             compilers.identity(self.compiler),
@@ -78,14 +107,14 @@ class Request(msgspec.Struct, frozen=True):
         return cache.key(
             purpose,
             self.format,
-            content,
+            contents,
             sorted(self.pin.items()),
             self.flags,
             tools,
             self.rewrites,
             self.tilings,
             sorted(self.implementations.items()),
-            sources=[require_file(self.path)] if self.path else [],
+            sources=[require_file(one.path) for one in sources if one.path],
             others=named_files(self.flags),
         )
 
@@ -136,6 +165,8 @@ def _locate(source: Any) -> Request:
         return Request("mlir", dump.parent.resolve().name, path=str(dump), is_dumps=True)
     if isinstance(source, str | os.PathLike):
         return _of_file(require_file(source))
+    if isinstance(source, Mapping):
+        return _of_programs(source)
     if type(source).__name__ == "ModelProto":
         try:
             content = source.SerializeToString()
@@ -153,6 +184,27 @@ def _locate(source: Any) -> Request:
                 f"Cannot analyse a {type(source).__name__} as it is. {_EXPORT_FIRST}"
             )
     return Request("mlir", "module.mlir", content=_printed(source))
+
+
+def _of_programs(sources: Mapping[Any, Any]) -> Request:
+    if not sources:
+        raise InsightError('The dict is empty. Give programs by name, as in {"decode": program}.')
+    found = []
+    for function, source in sources.items():
+        if not isinstance(function, str) or not re.fullmatch(r"[A-Za-z]\w*", function, re.ASCII):
+            raise InsightError(
+                f"{function!r:.80} cannot name an entry point. A name starts with a letter, and "
+                "has only letters, digits and underscores."
+            )
+        is_taken = isinstance(source, str | os.PathLike) or hasattr(source, "state_dict")
+        if not is_taken or (one := _locate(source)).format != "pt2":
+            raise InsightError(
+                f"{function} is no PyTorch program. Each value of the dict is an ExportedProgram "
+                "or the path of a .pt2."
+            )
+        found.append(msgspec.structs.replace(one, function=function))
+    name = f"{'+'.join(sources)}.pt2" if found[1:] else found[0].name
+    return msgspec.structs.replace(found[0], name=name, others=tuple(found[1:]))
 
 
 def _saved(program: Any, torch: Any) -> bytes:
@@ -212,7 +264,7 @@ def _printed(source: Any) -> bytes:
     if isinstance(source, bytes | bytearray):
         return bytes(source)
     text = str(source)
-    if "{" not in text or isinstance(source, dict | list | tuple | set):
+    if "{" not in text or isinstance(source, list | tuple | set):
         raise InsightError(
             f"Cannot analyse a {type(source).__name__}. Give a path, MLIR text, an "
             "onnx.ModelProto, an ExportedProgram, or an object that prints as MLIR."

@@ -86,9 +86,10 @@ def framework_setup(subject: Subject, source: object = None, cores: int | None =
     if request.format == "onnx":
         _require_real_weights(subject)
         return Setup("onnx", request, cores=cores)
+    function = subject.workload.entry.name
     is_replaced = subject.has_stand_ins or subject.model.recipe.archives
     weights = subject.weight_paths if is_replaced else {}
-    return Setup("torch", request, parameters=weights, cores=cores)
+    return Setup("torch", request, parameters=weights, cores=cores, function=function)
 
 
 def title_of(other: Subject, own: Subject) -> str:
@@ -106,6 +107,8 @@ def _require_real_weights(subject: Subject) -> None:
 def is_model(given: object) -> bool:
     if isinstance(given, str | os.PathLike):
         return Path(given).suffix.lower() in (".onnx", ".pt2")
+    if isinstance(given, Mapping):
+        return bool(given) and all(map(is_model, given.values()))
     return type(given).__name__ in ("ModelProto", "ExportedProgram")
 
 

@@ -82,6 +82,7 @@ def _results():
         "analysis-attached": _attached(),
         "analysis-code": _with_code(),
         "analysis-verified": _verified(),
+        "analysis-programs": _programs(),
         "tuning": _tuning(model, pin),
         "matrix-products": matrix,
         "matrix-records": ii.matrix_remarks(_DAMAGED_LOG),
@@ -134,6 +135,19 @@ def _verified():
     a.benchmark(against=mended)
     a.trials()
     return a
+
+
+def _programs():
+    """Two PyTorch programs of one module."""
+    import torch
+
+    layer = torch.nn.Linear(4, 8)
+    for name, rows in {"prefill": 3, "decode": 1}.items():
+        program = torch.export.export(layer, (torch.ones(rows, 4),))
+        for node in program.graph.nodes:  # It would name the folder that torch is installed in.
+            node.meta.pop("stack_trace", None)
+        torch.export.save(program, f"{name}.pt2")
+    return ii.analyze({"prefill": "prefill.pt2", "decode": "decode.pt2"}, device=_DESKTOP)
 
 
 def _tuning(model, pin):

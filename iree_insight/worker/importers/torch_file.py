@@ -15,20 +15,24 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Valu
 
 
 class StoredTensor(Struct, frozen=True):
-    """A strided view of one member. `width` is an element's bytes; the rest counts elements."""
+    """A strided view of one member. `width` is an element's bytes; the rest counts elements.
+
+    The member is in the file of the entry point `function`.
+    """
 
     member: str
     width: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
+    function: str
 
 
 class TorchFile:
     """`sizes` has the bytes of each member, by its path below the zip's one folder."""
 
     def __init__(self, request: Request) -> None:
-        self.name = request.name
+        self.name, self.function = request.name, request.function
         try:
             self._zip = zipfile.ZipFile(request.path or io.BytesIO(request.content or b""))
         except _DAMAGE:
@@ -53,3 +57,13 @@ class TorchFile:
         except (TypeError, ValueError):
             raise InsightError(f"{self.name} is damaged: {tensor.member} is too short.") from None
         return view.tobytes()
+
+
+class TorchFiles:
+    """The files of all of a source's programs."""
+
+    def __init__(self, request: Request) -> None:
+        self._files = {function: TorchFile(one) for function, one in request.programs.items()}
+
+    def elements(self, tensor: StoredTensor) -> bytes:
+        return self._files[tensor.function].elements(tensor)

@@ -137,7 +137,7 @@ def _tensors(
             continue
         dtype, offset = torch_compat.dtype_of(meta["dtype"]), meta["storage_offset"]["as_int"]
         shape, strides = (tuple(n["as_int"] for n in meta[key]) for key in ("sizes", "strides"))
-        place = StoredTensor(member, dtype.itemsize, shape, strides, offset)
+        place = StoredTensor(member, dtype.itemsize, shape, strides, offset, file.function)
         found[name] = torch.empty(shape, dtype=dtype, device="meta")
         if 0 in shape:
             found[name] = torch.empty(shape, dtype=dtype)

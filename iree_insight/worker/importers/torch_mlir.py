@@ -1,4 +1,4 @@
-"""A functional `ExportedProgram` through IREE's FX importer, with its weights as parameters."""
+"""Functional `ExportedProgram`s through IREE's FX importer, with their weights as parameters."""
 
 import io
 import re
@@ -14,12 +14,13 @@ from torch.fx import Node
 
 from iree_insight.errors import InsightError
 from iree_insight.program.schema import TOP_LAYER, Origin
-from iree_insight.worker.importers.torch_file import StoredTensor, TorchFile
 from iree_insight.worker.importers.torch_loading import read_tensor
+from iree_insight.worker.importers.torch_sharing import Functional
 from iree_insight.worker.locations import Places, in_layer, layer_of_module
 from iree_insight.worker.torch_compat import is_fake, set_context_cache
 
 SCOPE = "model"
+Keys = Mapping[str, Mapping[str, str]]
 Locator = Callable[[Node, ir.Location], ir.Location]
 
 
@@ -47,24 +48,24 @@ def origins_of_nodes(program: ExportedProgram) -> dict[str, tuple[Origin, ...]]:
         }
 
 
-def to_bytecode(
-    program: ExportedProgram, file: TorchFile, stored: Mapping[str, StoredTensor], locate: Locator
-) -> bytes:
-    _name_constants(program)
+def to_bytecode(programs: Mapping[str, Functional], keys: Keys, locate: Locator) -> bytes:
+    """One module, with an entry point for each program. `keys` are those of `global_keys`."""
     context = ir.Context()
     context.load_all_available_dialects()
     nodes = _Locations(context, locate)
     with context, ir.Location.unknown():
-        importer = fx_importer.FxImporter(
-            context=context, hooks=_Globals(program, file, stored, nodes)
-        )
+        hooks = _Globals(programs, keys, nodes)
+        importer = fx_importer.FxImporter(context=context, hooks=hooks)
         set_context_cache(importer, nodes)
-        try:
-            importer.import_program(program)
-        except InsightError:
-            raise
-        except Exception as error:  # The importer raises whatever its code runs into.
-            raise _refusal(file.name, nodes.latest, error, context) from None
+        for function, one in programs.items():
+            _name_constants(one.program)
+            hooks.function, nodes.latest = function, None
+            try:
+                importer.import_program(one.program, func_name=function)
+            except InsightError:
+                raise
+            except Exception as error:  # The importer raises whatever its code runs into.
+                raise _refusal(one.file.name, nodes.latest, error, context) from None
     stream = io.BytesIO()
     importer.module.operation.write_bytecode(stream)
     return stream.getvalue()
@@ -108,27 +109,19 @@ class _Locations(fx_importer.ContextCache):  # type: ignore[misc]
 
 
 class _Globals(fx_importer.FxImporterHooks):  # type: ignore[misc]
-    """Gives each tensor of the module a global under its own name.
+    """Gives each tensor of the module a global under its key.
 
     What the state dict holds is an external parameter. Other tensors, and the buffers that a call
-    changes, are embedded. Tied weights share the global of their first name.
+    of any entry point changes, are embedded. `function` is the one that is being imported.
     """
 
-    def __init__(
-        self,
-        program: ExportedProgram,
-        file: TorchFile,
-        stored: Mapping[str, StoredTensor],
-        nodes: _Locations,
-    ) -> None:
-        self._program, self._file, self._stored, self._nodes = program, file, stored, nodes
-        specs = program.graph_signature.input_specs
-        self._mutated = set(program.graph_signature.buffers_to_mutate.values())
-        self._first_names: dict[StoredTensor, str] = {}
-        for name in (spec.target for spec in specs if spec.target not in self._mutated):
-            if name in stored:
-                self._first_names.setdefault(stored[name], name)
+    def __init__(self, programs: Mapping[str, Functional], keys: Keys, nodes: _Locations) -> None:
+        self._programs, self._keys, self._nodes = programs, keys, nodes
+        self._mutated = {
+            keys[function][name] for function, one in programs.items() for name in one.changed
+        }
         self._declared: set[str] = set()
+        self.function = ""
 
     def prepare_module(self, module_op: ir.Operation) -> None:
         self._body = module_op.regions[0].blocks[0]
@@ -145,7 +138,8 @@ class _Globals(fx_importer.FxImporterHooks):  # type: ignore[misc]
 
     def _load(self, name: str, tensor: torch.Tensor, torch_type: ir.Type) -> ir.Value:
         here = ir.InsertionPoint.current
-        if name in self._mutated:  # The graph reads the value from before the call's own store.
+        # The graph reads the value from before the call's own store.
+        if self._keys[self.function][name] in self._mutated:
             here = ir.InsertionPoint.at_block_begin(here.block)
         reader = self._nodes.latest
         location = self._nodes.get_node_location(reader) if reader else None
@@ -156,30 +150,30 @@ class _Globals(fx_importer.FxImporterHooks):  # type: ignore[misc]
         return cast.result
 
     def _declare(self, name: str, tensor: torch.Tensor) -> tuple[ir.Attribute, ir.Type]:
-        if name in self._stored and name not in self._mutated:
-            name = self._first_names[self._stored[name]]
+        key = self._keys[self.function][name]
         element = re.sub(r"^[su]i", "i", fx_importer.TORCH_DTYPE_TO_MLIR_TYPE_ASM[tensor.dtype])
         kind = ir.RankedTensorType.get(list(tensor.shape), ir.Type.parse(element))
-        symbol = f"__auto.{name}"  # As iree-turbine has it. No function can have such a name.
-        if name not in self._declared:
-            self._declared.add(name)
+        symbol = f"__auto.{key}"  # As iree-turbine has it. No function can have such a name.
+        if key not in self._declared:
+            self._declared.add(key)
             attributes = {
                 "sym_name": ir.StringAttr.get(symbol),
                 "sym_visibility": ir.StringAttr.get("private"),
                 "type": ir.TypeAttr.get(kind),
                 "initial_value": self._initial_value(name, tensor, kind),
             }
-            if name in self._mutated:
+            if key in self._mutated:
                 attributes["is_mutable"] = ir.UnitAttr.get()
             first = ir.InsertionPoint.at_block_begin(self._body)
             ir.Operation.create("util.global", attributes=attributes, ip=first)
         return ir.FlatSymbolRefAttr.get(symbol), kind
 
     def _initial_value(self, name: str, tensor: torch.Tensor, kind: ir.Type) -> ir.Attribute:
-        if name in self._stored and name in self._mutated:
-            tensor = read_tensor(self._file, self._stored[name], tensor.dtype)
+        source, key = self._programs[self.function], self._keys[self.function][name]
+        if name in source.stored and key in self._mutated:
+            tensor = read_tensor(source.file, source.stored[name], tensor.dtype)
         if is_fake(tensor):
-            key = ir.StringAttr.get(name)
-            return ir.Attribute.parse(f'#flow.parameter.named<"{SCOPE}"::{key}> : {kind}')
+            quoted = ir.StringAttr.get(key)
+            return ir.Attribute.parse(f'#flow.parameter.named<"{SCOPE}"::{quoted}> : {kind}')
         data = tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy()
         return ir.DenseElementsAttr.get(data, type=kind)

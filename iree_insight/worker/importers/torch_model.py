@@ -10,24 +10,40 @@ from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers.torch_file import StoredTensor
 
 
-class TorchFacts(Struct, frozen=True):
+class TorchEntry(Struct, frozen=True):
     """`inputs` has each argument's name, and the names of its dynamic dimensions.
 
-    `weights` says where the file has each external parameter. It is empty for an export with no
-    data, as one from the meta device is.
+    `keys` has the module's key for each tensor that the program holds, by the program's name.
+    """
+
+    inputs: list[tuple[str, list[str | None]]]
+    guards: tuple[str, ...]
+    keys: dict[str, str]
+
+
+class TorchFacts(Struct, frozen=True):
+    """`weights` says where the files have each external parameter.
+
+    It is empty for an export with no data, as one from the meta device is.
     """
 
     bytecode: bytes
-    inputs: list[tuple[str, list[str | None]]]
+    entries: dict[str, TorchEntry]
     decomposed: tuple[str, ...]
     weights: dict[str, StoredTensor]
-    guards: tuple[str, ...]
+
+    @property
+    def inputs(self) -> list[tuple[str, list[str | None]]]:
+        """Those of every entry point."""
+        return [one for entry in self.entries.values() for one in entry.inputs]
 
 
 def import_torch(request: Request) -> TorchFacts:
     if versions.installed("torch") is None:
         raise InsightError(f"Reading {request.name} needs torch: pip install 'iree-insight[torch]'")
-    source = Request("pt2", request.name, request.path, request.content, request.pin)
+    source = msgspec.structs.replace(
+        request.program(request.function), name=request.name, pin=request.pin, others=request.others
+    )
 
     def make() -> tuple[bytes, tuple[str, ...]]:
         announce("importing the PyTorch program")

@@ -15,7 +15,7 @@ from iree_insight.program.values import ArchiveEntry, ArchiveListing, Facts, Wan
 from iree_insight.toolchain.jobs import announce
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers import gguf
-from iree_insight.worker.importers.torch_file import TorchFile
+from iree_insight.worker.importers.torch_file import TorchFiles
 from iree_insight.worker.importers.torch_model import import_torch
 from iree_insight.worker.readers.value_statistics import describe
 
@@ -114,7 +114,7 @@ def write_own_archive(payload: tuple[Request, list[str], str], folder: Path) -> 
 
 
 def _own_reader(request: Request) -> Callable[[str], bytes]:
-    file, stored = TorchFile(request), import_torch(request).weights
+    file, stored = TorchFiles(request), import_torch(request).weights
 
     def read(key: str) -> bytes:
         if key not in stored:

@@ -10,7 +10,7 @@ import msgspec
 from iree.compiler import ir
 
 from iree_insight.program.checkpoint import Reading
-from iree_insight.program.schema import Origin, Program, Provenance, Target
+from iree_insight.program.schema import Origin, OtherProgram, Program, Provenance, Target
 from iree_insight.toolchain import cache
 from iree_insight.toolchain.flags import named_files
 from iree_insight.toolchain.jobs import announce
@@ -207,6 +207,8 @@ def _provenance(compiler: Compiler, phase: str, unread: dict[str, str]) -> Prove
         digests=_digests(compiler),
         decomposed=compiler.torch.decomposed if compiler.torch else (),
         holds_weights=bool(compiler.torch and compiler.torch.weights),
+        function=request.function,
+        others={one.function: OtherProgram(one.digest() or "") for one in request.others},
         compiler=request.compiler.path if request.compiler else None,
         is_dumps=request.is_dumps,
         unread=unread,

@@ -71,7 +71,7 @@ def _open(setup: Setup, folder: Path) -> Reference:
         from iree_insight.worker.references.eager_torch import TorchReference
 
         archives = [path for paths in setup.parameters.values() for path in paths]
-        return TorchReference(setup.source, archives, setup.cores)
+        return TorchReference(setup.source, setup.function, archives, setup.cores)
     if setup.framework == "openvino":
         from iree_insight.worker.references.open_vino import OpenVinoReference
 

@@ -1,7 +1,8 @@
 """The job that imports a `.pt2`. It decomposes only the ops that IREE does not take whole."""
 
+import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,13 @@ from iree_insight.toolchain import within_job
 from iree_insight.toolchain.programs import iree_program
 from iree_insight.toolchain.request import Request
 from iree_insight.worker import torch_compat
-from iree_insight.worker.importers.torch_file import TorchFile
+from iree_insight.worker.importers.torch_file import StoredTensor, TorchFile
 from iree_insight.worker.importers.torch_graph import restate
 from iree_insight.worker.importers.torch_guards import read_guards, symbolic_sizes
-from iree_insight.worker.importers.torch_loading import load
+from iree_insight.worker.importers.torch_loading import Loaded, load
 from iree_insight.worker.importers.torch_mlir import at_module, to_bytecode
-from iree_insight.worker.importers.torch_model import TorchFacts
+from iree_insight.worker.importers.torch_model import TorchEntry, TorchFacts
+from iree_insight.worker.importers.torch_sharing import Functional, global_keys
 
 Decompositions = dict[Any, Callable[..., Any]]
 _PRINT_ON_FAILURE = (
@@ -39,25 +41,39 @@ _UNCONVERTED_OPERAND = re.compile(r"failed to legalize operation 'torch\.(vtenso
 
 
 def import_program(request: Request, folder: Path) -> bytes:
-    file = TorchFile(request)
+    files = {function: TorchFile(one) for function, one in request.programs.items()}
+    loaded = {function: _loaded(file) for function, file in files.items()}
+    _require_dimensions(request, [one.program for one in loaded.values()])
+    programs, signatures, ops = {}, {}, set[str]()
+    for function, (program, stored, guard_code) in loaded.items():
+        file = files[function]
+        guards = _pin(program, file.name, request.pin, read_guards(program, guard_code))
+        signatures[function] = _inputs(program), guards
+        refused = functools.partial(_refused_ops, file=file, stored=stored, folder=folder)
+        functional, table = _convertible(program, refused, file.name)
+        programs[function] = Functional(functional, file, stored)
+        ops |= {str(op).removesuffix(".default") for op in table}
+    keys = global_keys(programs)
+    entries = {function: TorchEntry(*signatures[function], keys[function]) for function in programs}
+    weights = {
+        keys[function][name]: place
+        for function, one in programs.items()
+        for name, place in one.stored.items()
+        if name in keys[function]
+    }
+    # An op such as `aten.sym_size` only asks for a size, and has no parts.
+    decomposed = tuple(sorted(name for name in ops if not name.startswith("aten.sym_")))
+    bytecode = to_bytecode(programs, keys, at_module)
+    return msgspec.msgpack.encode(TorchFacts(bytecode, entries, decomposed, weights))
+
+
+def _loaded(file: TorchFile) -> Loaded:
     try:
-        program, stored, guard_code = load(file)
+        return load(file)
     except InsightError:
         raise
     except Exception as error:  # torch has no one type for a file that it cannot read.
         raise _torch_error(f"torch {torch.__version__} cannot read {file.name}", error) from None
-    guards = _pin(program, request, read_guards(program, guard_code))
-    inputs = _inputs(program)
-
-    def refused(functional: ExportedProgram) -> set[Any]:
-        return _refused_ops(functional, to_bytecode(functional, file, stored, _at_op), folder)
-
-    functional, table = _convertible(program, refused, file.name)
-    bytecode = to_bytecode(functional, file, stored, at_module)
-    names = (str(op).removesuffix(".default") for op in table)
-    # An op such as `aten.sym_size` only asks for a size, and has no parts.
-    decomposed = tuple(sorted(name for name in names if not name.startswith("aten.sym_")))
-    return msgspec.msgpack.encode(TorchFacts(bytecode, inputs, decomposed, stored, guards))
 
 
 def _convertible(
@@ -126,17 +142,26 @@ def _inputs(program: ExportedProgram) -> list[tuple[str, list[str | None]]]:
     return [(node.name, [*map(names.get, _sizes(node))]) for node in _arguments(program)]
 
 
-def _pin(program: ExportedProgram, request: Request, guards: list[str]) -> tuple[str, ...]:
+def _require_dimensions(request: Request, programs: Sequence[ExportedProgram]) -> None:
+    """A pin is for every program that has a dimension of its name, and some program must."""
+    names = dict.fromkeys(name for one in programs for name in _dimension_names(one).values())
+    for name in request.pin:
+        if name not in names:
+            choices = f"The choices are: {', '.join(names)}." if names else "It has none."
+            raise InsightError(f"{request.name} has no dynamic dimension {name!r}. {choices}")
+
+
+def _pin(
+    program: ExportedProgram, title: str, pin: Mapping[str, int], guards: list[str]
+) -> tuple[str, ...]:
     """Gives the arguments static sizes, from which tracing the program again derives the rest.
 
     Returns the guards that are left for the sizes that stay dynamic.
     """
     sizes = {name: size for size, name in _dimension_names(program).items()}
     values: dict[Any, Any] = {}
-    for name, value in request.pin.items():
-        if name not in sizes:
-            choices = f"The choices are: {', '.join(sizes)}." if sizes else "It has none."
-            raise InsightError(f"{request.name} has no dynamic dimension {name!r}. {choices}")
+    pin = {name: value for name, value in pin.items() if name in sizes}
+    for name, value in pin.items():
         found = torch_compat.solved(sizes[name], value)
         if not found or any(values.setdefault(key, one) != one for key, one in found.items()):
             rule = torch_compat.renamed(sizes[name], dict.fromkeys(sizes[name].free_symbols, "n"))
@@ -144,9 +169,9 @@ def _pin(program: ExportedProgram, request: Request, guards: list[str]) -> tuple
     after = {name: size.node.expr.subs(values) for name, size in symbolic_sizes(program).items()}
     fixed = {name: int(size) for name, size in after.items() if size.is_number}
     if guard := broken(guards, fixed):
-        given = ", ".join(f"{name}={size}" for name, size in request.pin.items())
+        given = ", ".join(f"{name}={size}" for name, size in pin.items())
         raise InsightError(
-            f"{request.name} cannot be pinned to {given}: it was exported only for {guard}."
+            f"{title} cannot be pinned to {given}: it was exported only for {guard}."
         )
     for node in _arguments(program):
         if any(size is not None and size.free_symbols & values.keys() for size in _sizes(node)):
@@ -199,8 +224,12 @@ def _at_op(node: Node, call_stack: ir.Location) -> ir.Location:
     return ir.Location.file(str(node.target), 1, 1)
 
 
-def _refused_ops(program: ExportedProgram, bytecode: bytes, folder: Path) -> set[Any]:
+def _refused_ops(
+    program: ExportedProgram, file: TorchFile, stored: Mapping[str, StoredTensor], folder: Path
+) -> set[Any]:
     """The ops that IREE's input conversion reports. The bytecode's locations are their names."""
+    alone = {file.function: Functional(program, file, stored)}
+    bytecode = to_bytecode(alone, global_keys(alone), _at_op)
     (source := folder / "trial.mlirbc").write_bytes(bytecode)
     flags = ["--compile-to=input", "--emit-mlir-bytecode", *_PRINT_ON_FAILURE]
     output = folder / "converted.mlirbc"

@@ -38,8 +38,8 @@ def read_declared(compiler: Compiler) -> dict[str, Declared]:
             names, conditions = _torch_shapes(arguments)
             if compiler.onnx is not None and not found:
                 names = compiler.onnx.inputs
-            if compiler.torch is not None and mlir.text(op, "sym_name") == "main":
-                names, conditions = compiler.torch.inputs, compiler.torch.guards
+            if compiler.torch and (entry := compiler.torch.entries.get(mlir.text(op, "sym_name"))):
+                names, conditions = entry.inputs, entry.guards
             declared = [
                 DeclaredArgument(name, mlir.tensor_type(value.type), dims)
                 for (name, dims), value in zip(names, arguments, strict=True)

@@ -19,6 +19,7 @@ from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers.torch_file import TorchFile
 from iree_insight.worker.importers.torch_loading import load, read_tensor
 from iree_insight.worker.importers.torch_mlir import origins_of_nodes
+from iree_insight.worker.importers.torch_model import import_torch
 from iree_insight.worker.jobs.archives import parameter_bytes
 from iree_insight.worker.references import parts
 from iree_insight.worker.references.reference import Reference, Visit, require_inputs, visit_parts
@@ -29,15 +30,18 @@ _LABEL = "node "
 
 
 class TorchReference(Reference):
-    """`archives` hold weights to use in place of the export's own."""
+    """The program of one entry point. `archives` hold weights to use in place of its own."""
 
     title = "PyTorch"
 
-    def __init__(self, source: Request, archives: Sequence[str], cores: int | None) -> None:
+    def __init__(
+        self, source: Request, function: str, archives: Sequence[str], cores: int | None
+    ) -> None:
         if cores:
             torch.set_num_threads(cores)
         torch.set_grad_enabled(False)
-        self._file, self._archives = TorchFile(source), archives
+        self._file, self._archives = TorchFile(source.program(function)), archives
+        self._shared_keys = import_torch(source).entries[function].keys if source.others else {}
         self._program, self._stored, _ = load(self._file)
         self._origins = origins_of_nodes(self._program)
         self._inputs = [
@@ -161,7 +165,7 @@ class TorchReference(Reference):
         """Tied weights are in an archive under the first of their names."""
         place = self._stored.get(target)
         names = [name for name, other in self._stored.items() if other == place] or [target]
-        found = (parameter_bytes(self._archives, name) for name in names)
+        found = (parameter_bytes(self._archives, self._shared_keys.get(one, one)) for one in names)
         if (data := next((one for one in found if one is not None), None)) is not None:
             return torch.frombuffer(bytearray(data), dtype=example.dtype).reshape(example.shape)
         if place:
@@ -183,6 +187,7 @@ class TorchReference(Reference):
                     arguments[spec.target].copy_(value)
             elif value is not None:
                 outputs.append(_array(torch.as_tensor(value)))
+        targets = {name: self._shared_keys.get(one, one) for name, one in targets.items()}
         targets |= {name: argument_key(n) for n, name in enumerate(self._inputs)}
         state = {targets[name]: _array(self._arguments[name]) for name in sorted(self._written())}
         found: list[Result] = [(f"output {n}", "output", one) for n, one in enumerate(outputs)]
