@@ -25,7 +25,7 @@ _SPARE_BYTES = 1 << 16
 
 
 class FolderKind(NamedTuple):
-    """Every folder of this kind has a file that matches `mark`, and no other kind has one.
+    """Every folder of this kind has a file that matches `mark`. A tuned model has a bundle's too.
 
     `built` names the files that its own instructions have the user build from the others. They
     would be stale beside new ones, so they go with them.
@@ -114,13 +114,13 @@ def _replaceable(target: Path, kind: FolderKind, names: Iterable[str]) -> list[s
     digests = _read_manifest(target)
     listed = {name.partition("/")[0] for name in digests}
     present = {entry.name for entry in target.glob("*")} & listed - {_MANIFEST}
-    is_same_kind = bool(fnmatch.filter(listed, kind.mark))
+    kinds = (TUNED, kind, BUNDLE, PROBES, REPRODUCERS, DIVERGENCE)
+    held = next((one for one in kinds if fnmatch.filter(listed, one.mark)), None)
+    is_same_kind = held == kind
     if present and not is_same_kind:
-        kinds = (BUNDLE, TUNED, PROBES, REPRODUCERS, DIVERGENCE)
-        held = next((k.noun for k in kinds if fnmatch.filter(listed, k.mark)), "another output")
         raise InsightError(
-            f"{target} holds {held}, which writing {kind.noun} would replace. Choose another "
-            "folder."
+            f"{target} holds {held.noun if held else 'another output'}, which writing {kind.noun} "
+            "would replace. Choose another folder."
         )
     ours = {name for name in present if _is_unchanged(target, name, digests)}
     ours |= {name for name in kind.built if is_same_kind and (target / name).is_file()}

@@ -9,6 +9,8 @@ from pathlib import Path
 import iree_insight
 
 PACKAGE = Path(iree_insight.__file__).parent
+# Its files are copied into written folders, and run only there.
+SHIPPED = PACKAGE / "experiment/shipped"
 # A folder imports only from those on the rows below its own.
 LAYERS = (
     ["cli"],
@@ -33,7 +35,7 @@ DEPTHS = {folder: depth for depth, row in enumerate(LAYERS) for folder in row}
 
 def imports():
     """Each module's path in the package, with each dotted name that it imports."""
-    for file in PACKAGE.rglob("*.py"):
+    for file in set(PACKAGE.rglob("*.py")) - set(SHIPPED.glob("*.py")):
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""

@@ -71,6 +71,12 @@ def calibration_bundle(folder: PathLike, device: DeviceLike, *, cores: int = 1) 
         return write_probes(choose(device).replace(NUM_CORES=cores), folder)
 
 
+def _frame_of(invocation: Invocation, measurement: Measurement) -> pd.DataFrame:
+    table = timing_frame(invocation.execution, measurement.timings)
+    table.attrs.update(call_s=measurement.call_s, overhead_s=measurement.overhead_s)
+    return table
+
+
 class TimingMethods:
     _invocation: Invocation
     _widget: "Dashboard | None"
@@ -86,7 +92,7 @@ class TimingMethods:
     def measurement(self) -> pd.DataFrame | None:
         """The frame of the latest `measure` for these shapes, the dashboard's too, or None."""
         found = self._invocation.measurement
-        return None if found is None else timing_frame(self._invocation.execution, found.timings)
+        return None if found is None else _frame_of(self._invocation, found)
 
     def estimate(self, device: DeviceLike | None = None, *, codegen: bool = True) -> pd.DataFrame:
         """Predict each command's time in one call, start-up aside. The model is not run.
@@ -161,7 +167,9 @@ class TimingMethods:
 
         Returns:
             A row for each command. `measured_s` is the median, and `spread_s` the distance between
-            the quartiles. Both cover all of the command's executions in a call.
+            the quartiles. Both cover all of the command's executions in a call. The frame's
+            `attrs["call_s"]` is a whole call with no profiler, and the rows add up to it with
+            `attrs["overhead_s"]`. Both are None for a `profile`.
 
         Raises:
             InsightError: The machine cannot run the target, a dimension is unbound, or the
@@ -193,7 +201,7 @@ class TimingMethods:
         invocation.model.measurements.add(measurement)
         self._measured = measurement
         self._redraw()
-        return timing_frame(invocation.execution, measurement.timings)
+        return _frame_of(invocation, measurement)
 
     def refit(self, device: DeviceLike | None = None) -> DeviceDesc:
         """Fit a device's figures to this analysis's latest `measure`.

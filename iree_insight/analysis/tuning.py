@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from iree_insight.analysis import progress, script
+from iree_insight.analysis.bundling import verdicts_on
 from iree_insight.analysis.model import Analysis
 from iree_insight.analysis.result import Result
 from iree_insight.analysis.sweeps import check_executor_and_dims
@@ -24,19 +25,17 @@ from iree_insight.input_guard import guarding
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.input_files import input_files
 from iree_insight.model.invocation import Invocation
-from iree_insight.model.parameters import write_own_archive
 from iree_insight.model.recipe import Recipe
-from iree_insight.output_folder import TUNED, output_folder
 from iree_insight.toolchain import process
 from iree_insight.toolchain.archives import Parameters
 from iree_insight.toolchain.flags import split_flags
 from iree_insight.toolchain.request import make_request
 from iree_insight.tuning import report
 from iree_insight.tuning.budget import Budget
-from iree_insight.tuning.database import FILE, Database, lines_of
-from iree_insight.tuning.folder import write_files
+from iree_insight.tuning.database import Database
 from iree_insight.tuning.report import Tuned
 from iree_insight.tuning.search import Options, search
+from iree_insight.tuning.shipping import write_tuned
 from iree_insight.units import parse_bytes, plural
 
 if TYPE_CHECKING:
@@ -231,14 +230,16 @@ class Tuning(Result):
         analysis._made_by = self._made_by and f"{self._made_by}.{name}"
         return analysis
 
-    def write(self, folder: PathLike) -> Path:
-        """Write the tuned model, as files that need IREE alone.
+    def write(self, folder: PathLike, *, inputs: Inputs | None = None) -> Path:
+        """Write the tuned model, as a folder that runs as it was timed and needs IREE alone.
 
-        In the folder, `iree-compile model.mlirbc @flags.txt -o model.vmfb` builds the module. That
-        of a PyTorch program runs with `--parameters=model=weights.irpa`, which is there too.
+        In the folder, `from model import Model` calls it from Python, and
+        `iree-run-module --flagfile=run.flags` from a shell. `model.vmfb` is the module, and
+        `iree-compile model.mlirbc @flags.txt -o model.vmfb` builds it again.
 
         Args:
             folder: It is made if it is missing. Only files of an earlier `write` are replaced.
+            inputs: As for `Analysis.bundle`. Those that `tune` was given are not written.
 
         Returns:
             Its path.
@@ -248,16 +249,8 @@ class Tuning(Result):
             t.write("tuned")
         """
         best = self._tuned.best
-        with (
-            progress.shown(best.model.title),
-            guarding(self._inputs()),
-            output_folder(folder, TUNED) as (draft, target),
-        ):
-            write_files(best.model, self._tuned.cpu_flags, draft)
-            (draft / FILE).write_bytes(lines_of(self._tuned.report.records))
-            if not best.model.recipe.archives:
-                write_own_archive(best.model, draft)
-        return target
+        with progress.shown(best.model.title), guarding(self._inputs()):
+            return write_tuned(self._tuned, folder, inputs, verdicts_on(best))
 
     def __repr__(self) -> str:
         gain = "not measured" if self.speedup is None else f"{self.speedup:.2f}×"

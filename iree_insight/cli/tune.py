@@ -63,18 +63,21 @@ def command(
     running: RunOptions,
     options: "Options",
 ) -> None:
-    """Make a model faster, and write the files from which iree-compile builds it."""
+    """Make a model faster, and write a folder that runs it."""
     from iree_insight.analysis.tuning import tune
     from iree_insight.cli.output import print_frame
+    from iree_insight.experiment.bundle import RUN_FILES
     from iree_insight.model.parameters import OWN_ARCHIVE
     from iree_insight.output_folder import TUNED, require_writable
     from iree_insight.toolchain.flag_file import FLAGS_FILE
     from iree_insight.tuning.database import FILE as RECORDS
-    from iree_insight.tuning.folder import GUARD, SOURCE
+    from iree_insight.tuning.folder import GUARD, MODULE, SOURCE
 
     check_outputs([source], report, save, database)
     own_weights = [OWN_ARCHIVE] if source.suffix.lower() == ".pt2" else []
-    require_writable(output, TUNED, [SOURCE, FLAGS_FILE, GUARD, RECORDS, *own_weights])
+    require_writable(
+        output, TUNED, [SOURCE, MODULE, FLAGS_FILE, GUARD, RECORDS, *RUN_FILES, *own_weights]
+    )
     result = tune(
         source,
         pin=options.pin,
@@ -130,7 +133,7 @@ def _rescued(result: "Tuning") -> Path | None:
 
 def _print(report: "Report", folder: Path) -> None:
     from iree_insight.cli.output import console, plain, table
-    from iree_insight.tuning.folder import COMMAND
+    from iree_insight.experiment.bundle_text import README, RUN
     from iree_insight.units import format_seconds
 
     out = console(wrap=False)
@@ -150,6 +153,5 @@ def _print(report: "Report", folder: Path) -> None:
         out.print(plain(f"\nA call on {report.setting}: {times}, {gain}."))
     for note in report.notes:
         out.print(plain(note), soft_wrap=True)
-    out.print(
-        plain(f"In {folder}, build it with: iree-compile {' '.join(COMMAND)}"), soft_wrap=True
-    )
+    usage = f"In {folder}, call it with model.py, or run it with: {RUN}"
+    out.print(plain(f"{usage}\n{README} says how to build it again."), soft_wrap=True)

@@ -1,18 +1,29 @@
-"""A folder that runs the model, or one dispatch, with IREE's own tools on another machine."""
+"""A folder that runs the model, or one dispatch, with IREE's runtime alone on another machine."""
 
 import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from iree_insight.errors import InsightError
 from iree_insight.experiment import harness
-from iree_insight.experiment.bundle_record import write_record
-from iree_insight.experiment.bundle_text import FLAG_FILE, MODULE, Contents, readme, run_flags
-from iree_insight.experiment.runner import Call, parameter_flags
+from iree_insight.experiment.bundle_account import account_of, own_measurement
+from iree_insight.experiment.bundle_facts import FACTS, SCRIPT, cpu_of, write_script
+from iree_insight.experiment.bundle_record import RECORD_FILE, write_record
+from iree_insight.experiment.bundle_text import (
+    FLAG_FILE,
+    MODULE,
+    README,
+    Account,
+    Contents,
+    dispatch_readme,
+    model_readme,
+    run_flags,
+)
+from iree_insight.experiment.drivers import Devices, devices_of
+from iree_insight.experiment.runner import Call, open_runner, parameter_flags
 from iree_insight.experiment.weights import STAND_INS, weight_files
-from iree_insight.experiment.workload import Workload
+from iree_insight.experiment.workload import Inputs, Workload
 from iree_insight.files import PathLike
 from iree_insight.input_guard import guarding
 from iree_insight.model.codegen import executables_of
@@ -28,37 +39,72 @@ from iree_insight.toolchain.flag_file import write_flag_file, write_runtime_flag
 from iree_insight.toolchain.flags import merged
 from iree_insight.toolchain.kernels.compile import failure_text
 
-
-class _Written(NamedTuple):
-    call: Call
-    contents: Contents
-    weights: dict[str, list[str]]
+RUN_FILES = (FLAG_FILE, README, SCRIPT, FACTS, RECORD_FILE)
 
 
-def write_bundle(
-    invocation: Invocation, folder: PathLike, command_id: int | None
+def write_model_bundle(
+    invocation: Invocation, folder: PathLike, inputs: Inputs | None, verified: Sequence[str]
+) -> Path:
+    """`verified` says, in sentences, what is known of its answers."""
+    with guarding(input_files(invocation.model)), output_folder(folder, BUNDLE) as (draft, target):
+        workload = Workload.of(invocation, inputs)
+        invocation, found = workload.invocation, own_measurement(workload.invocation)
+        devices = timed_devices(invocation, found and found.cores, found and found.machine)
+        write_run_files(workload, MODULE, devices, account_of(invocation, verified), draft, target)
+        build_module(invocation.model, draft / MODULE)
+    return target
+
+
+def write_dispatch_bundle(
+    invocation: Invocation, folder: PathLike, command_id: int
 ) -> tuple[Path, str | None]:
     """Gives the folder, and the error of a dispatch that does not compile."""
     with guarding(input_files(invocation.model)), output_folder(folder, BUNDLE) as (draft, target):
-        if command_id is None:
-            call, contents, weights = _model(invocation, draft)
-        else:
-            call, contents, weights = _dispatch(invocation, command_id, draft)
-        flags = [*run_flags(invocation, call), *parameter_flags(weights)]
-        write_runtime_flags(draft / FLAG_FILE, flags)
-        (draft / "README.txt").write_text(readme(invocation, contents), "utf-8", "replace")
+        error = _dispatch(invocation, command_id, draft)
         write_record(invocation, command_id, draft, target)
-    return target, contents.error
+    return target, error
 
 
-def _model(invocation: Invocation, folder: Path) -> _Written:
-    workload, model = Workload.of(invocation), invocation.model
-    workload.require_room(folder)
-    call, weights = workload.call(workload.inputs(), folder), _weights(model, folder)
-    build_module(model, folder / MODULE)
-    has_stand_ins = any(folder.glob(f"{STAND_INS}*"))
-    contents = Contents(f"@{call.function}", module_flags(model), has_stand_ins=has_stand_ins)
-    return _Written(call, contents, weights)
+def timed_devices(invocation: Invocation, cores: int | None, machine: str | None) -> Devices:
+    """The settings of a run on so many cores of the machine of this name, if there was one."""
+    devices = devices_of(invocation.program, invocation.model.recipe.device)
+    if not (cores and devices.is_cpu):
+        return devices
+    with open_runner() as runner:
+        here = runner.machine
+        is_over = cores > 1 and machine == here.hardware.name and cores > here.default_cores
+    return devices._replace(cores=cores, oversubscribed=is_over)
+
+
+def write_run_files(
+    run: Workload | Invocation,
+    module: str,
+    devices: Devices,
+    account: Account,
+    draft: Path,
+    target: Path,
+    cpu_flags: Sequence[str] = (),
+) -> None:
+    """All that runs the module of this name: its inputs, weights, flags, script and README.
+
+    An invocation is a call whose sizes are not bound. `cpu_flags` name the CPU that "host" was.
+    """
+    invocation, call, given = run.invocation if isinstance(run, Workload) else run, None, []
+    if isinstance(run, Workload):
+        run.require_room(draft)
+        call = run.call(run.inputs(), draft)
+        given = [run.entry.arguments[position].name for position in sorted(run.given)]
+    weights, cpu = _weights(invocation.model, draft), cpu_of(invocation, cpu_flags)
+    flags = run_flags(invocation, call or Call(invocation.function or ""), module, devices)
+    write_runtime_flags(draft / FLAG_FILE, [*flags, *parameter_flags(weights)])
+    write_script(invocation, draft, module, devices, weights, cpu)
+    has_stand_ins = any(draft.glob(f"{STAND_INS}*"))
+    contents = Contents(module, devices, cpu, call, given, bool(weights), has_stand_ins)
+    text = model_readme(
+        invocation, merged(module_flags(invocation.model), cpu_flags), contents, account
+    )
+    (draft / README).write_text(text, "utf-8", "replace")
+    write_record(invocation, None, draft, target)
 
 
 def _weights(model: CompiledModel, folder: Path) -> dict[str, list[str]]:
@@ -72,7 +118,7 @@ def _weights(model: CompiledModel, folder: Path) -> dict[str, list[str]]:
     return {scope: [names.get(f, f.name) for f in files] for scope, files in by_scope.items()}
 
 
-def _dispatch(invocation: Invocation, command_id: int, folder: Path) -> _Written:
+def _dispatch(invocation: Invocation, command_id: int, folder: Path) -> str | None:
     """A dispatch that IREE cannot compile still gets its bundle, with the error for the module."""
     model = invocation.model
     kernel = model.kernel_of(command_id)
@@ -92,7 +138,9 @@ def _dispatch(invocation: Invocation, command_id: int, folder: Path) -> _Written
     write_flag_file(kept, folder)
     error = _compile_dispatch(folder, kept, compiler)
     what = f"command {command_id}, {kernel.symbol}"
-    return _Written(program.call, Contents(what, kept, True, error=error), {})
+    write_runtime_flags(folder / FLAG_FILE, run_flags(invocation, program.call))
+    (folder / README).write_text(dispatch_readme(invocation, what, kept, error), "utf-8", "replace")
+    return error
 
 
 def _skip_configuration(source: Path, given: Sequence[str], compiler: Path) -> tuple[str, ...]:

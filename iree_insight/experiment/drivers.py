@@ -16,7 +16,7 @@ from iree_insight.units import format_exact_bytes
 
 _CPU = "cpu"
 # Without it, each call on a CPU pays for page faults in freshly mapped memory. Vulkan refuses it.
-_CACHING = "--device_allocator=caching"
+_CACHING = "caching"
 _GPU_DRIVERS = {
     "rocm": "hip",
     "cuda": "cuda",
@@ -48,13 +48,22 @@ class Devices(NamedTuple):
         return set(self.drivers) == {_CPU}
 
     @property
-    def flags(self) -> list[str]:
+    def names(self) -> list[str]:
+        """The drivers, as the runtime names them."""
         local = "local-sync" if self.cores == 1 else "local-task"
-        flags = [f"--device={local if driver == _CPU else driver}" for driver in self.drivers]
+        return [local if driver == _CPU else driver for driver in self.drivers]
+
+    @property
+    def allocators(self) -> list[str]:
+        return [_CACHING] if self.is_cpu else []
+
+    @property
+    def flags(self) -> list[str]:
+        flags = [f"--device={name}" for name in self.names]
         if _CPU in self.drivers and (self.cores or 1) > 1:
             kind = "group_count" if self.oversubscribed else "max_group_count"
             flags.append(f"--task_topology_{kind}={self.cores}")
-        return [*flags, _CACHING] if self.is_cpu else flags
+        return [*flags, *(f"--device_allocator={name}" for name in self.allocators)]
 
 
 def devices_of(program: Program, device: DeviceDesc | None) -> Devices:

@@ -25,7 +25,10 @@ _MAX_EVENTS = 2_000_000
 def measure(
     runner: Runner, workload: Workload, device: DeviceDesc | None, repeats: int = REPEATS
 ) -> Measurement:
-    """Each command's median over `repeats` calls. The device gives the flags of code generation."""
+    """Each command's median over `repeats` calls, and that of as many whole calls with no profiler.
+
+    The device gives the flags of code generation.
+    """
     if isinstance(repeats, bool) or not isinstance(repeats, int) or repeats < 2:
         raise InsightError(f"repeats must be a whole number of at least 2, not {repeats!r}.")
     invocation, added = workload.invocation, codegen_flags(device) if device else ()
@@ -42,14 +45,16 @@ def measure(
         weights = weight_files(invocation.model, workload.parameters, folder)
         model = replace(invocation.model, recipe=replace(invocation.model.recipe, codegen=added))
         build_module(model, path := folder / "module.vmfb")
+        process.report("running the model")
+        run = Run(Module(path, devices, weights), call)
+        call_s, _ = median_and_spread(runner.turn(run, repeats).seconds)
         if commands_in_a_call(invocation.execution):
-            process.report("running the model")
-            turn = runner.profile(Run(Module(path, devices, weights), call), repeats)
+            turn = runner.profile(run, repeats)
             timings = timings_of(invocation.execution, turn.events, turn.calls, turn.warm_ups)
     # Another machine is the one that the device describes, as for a profile from a board.
     elsewhere = device and (runner.machine.url or not devices.is_cpu)
     machine = device.description if device and elsewhere else runner.machine.hardware.name
-    return Measurement(invocation.binding, timings, added, devices.cores, machine)
+    return Measurement(invocation.binding, timings, added, devices.cores, machine, call_s=call_s)
 
 
 def timings_of(

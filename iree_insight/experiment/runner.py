@@ -197,8 +197,11 @@ class Runner:
         return found
 
     def profile(self, run: Run, calls: int) -> Turn:
+        return self.turn(run, calls, profiled=True)
+
+    def turn(self, run: Run, calls: int, *, profiled: bool = False) -> Turn:
         """One process with so many calls after its warm-up. Raises if it fails."""
-        [turn] = self._turns([(run, WARM_UPS, calls)], "", profiled=True)
+        [turn] = self._turns([(run, WARM_UPS, calls)], "", profiled=profiled)
         if isinstance(turn, InsightError):
             raise turn
         return turn

@@ -77,9 +77,7 @@ class Workload:
 
     @property
     def has_state(self) -> bool:
-        """Whether a call may leave something behind that changes the next one."""
-        program = self.invocation.program
-        return bool(program.variables) or not all(one.settled for one in program.globals.values())
+        return self.invocation.program.has_state
 
     @property
     def types(self) -> list[TensorType]:

@@ -1,4 +1,4 @@
-"""What IREE takes "host" to be, in flags that mean the same on any machine."""
+"""What IREE takes a CPU to be: "host" in flags that mean the same anywhere, and its features."""
 
 import re
 
@@ -20,6 +20,20 @@ def named_cpu_flags(request: Request) -> tuple[str, ...]:
     values = (g[-1].rpartition("=")[2] for g in target if flag_name(g[0]).startswith(_PREFIX))
     if "host" not in values:
         return ()
+    printed = _described(request)
+    found = {name: re.search(rf'\b{key} = "([^"]+)"', printed) for key, name in _KEYS.items()}
+    return tuple(f"--{_PREFIX}{name}={value[1]}" for name, value in found.items() if value)
+
+
+def cpu_features(request: Request) -> list[str]:
+    """LLVM's name for each feature that the flags let the generated code use."""
+    listed = re.search(r'\bcpu_features = "([^"]*)"', _described(request))
+    return sorted(set(re.findall(r"\+([^,]+)", listed[1]))) if listed else []
+
+
+def _described(request: Request) -> str:
+    """An empty module, with the target that IREE makes of the flags."""
+    target = (group for group in grouped(request.flags) if is_about_the_target(group[0]))
     flags = [word for group in target for word in group]
 
     def make() -> tuple[bytes, tuple[str, ...]]:
@@ -33,6 +47,4 @@ def named_cpu_flags(request: Request) -> tuple[str, ...]:
         return finished.stdout.encode(), ()
 
     tools = request.versions(), identity(request.compiler), versions.host_cpu()
-    printed = cache.cached(cache.key("host", flags, tools), make).decode()
-    found = {name: re.search(rf'\b{key} = "([^"]+)"', printed) for key, name in _KEYS.items()}
-    return tuple(f"--{_PREFIX}{name}={value[1]}" for name, value in found.items() if value)
+    return cache.cached(cache.key("host", flags, tools), make).decode()

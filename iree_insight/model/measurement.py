@@ -20,7 +20,8 @@ class Measurement(Struct, frozen=True, omit_defaults=True):
     """The times of one run. A setting is None where a file did not record it.
 
     `flags` are those that the device added for code generation, and `machine` names the CPU.
-    `profile` is the file that the times came from, where they were taken elsewhere.
+    `profile` is the file that the times came from, where they were taken elsewhere. `call_s` is a
+    whole call with no profiler.
     """
 
     binding: Binding
@@ -29,6 +30,14 @@ class Measurement(Struct, frozen=True, omit_defaults=True):
     cores: int | None = None
     machine: str | None = None
     profile: str | None = None
+    call_s: float | None = None
+
+    @property
+    def overhead_s(self) -> float | None:
+        """What the commands leave of the call. It is negative if they overlap by more than that."""
+        if self.call_s is None:
+            return None
+        return self.call_s - sum(one.measured_s or 0 for one in self.timings)
 
 
 class MeasurementLog:

@@ -410,5 +410,10 @@ class Program(_Record, frozen=True, dict=True):
     variables: tuple[Variable, ...]
 
     @property
+    def has_state(self) -> bool:
+        """Whether a call may leave something behind that changes the next one."""
+        return bool(self.variables) or not all(one.settled for one in self.globals.values())
+
+    @property
     def is_for_llvm_cpu(self) -> bool:
         return {target.backend for target in self.targets} == {"llvm-cpu"}

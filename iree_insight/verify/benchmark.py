@@ -110,7 +110,9 @@ def _profile(subject: Subject, times: Times) -> dict[int, Timed]:
         for events in (turn.events, [*without_overlap(turn.events)])
     )
     flags, machine = subject.model.recipe.codegen_flags, subject.runner.machine.hardware.name
-    measurement = Measurement(invocation.binding, measured, flags, subject.devices.cores, machine)
+    measurement = Measurement(
+        invocation.binding, measured, flags, subject.devices.cores, machine, call_s=times.seconds
+    )
     subject.model.measurements.add(measurement)
     return commands_as_ops(invocation.program, shared)
 
