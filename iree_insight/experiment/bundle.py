@@ -36,7 +36,7 @@ from iree_insight.toolchain import process
 from iree_insight.toolchain.compilers import program_of
 from iree_insight.toolchain.elision import with_stand_ins
 from iree_insight.toolchain.flag_file import write_flag_file, write_runtime_flags
-from iree_insight.toolchain.flags import merged
+from iree_insight.toolchain.flags import flag_name, merged
 from iree_insight.toolchain.kernels.compile import failure_text
 
 RUN_FILES = (FLAG_FILE, README, SCRIPT, FACTS, RECORD_FILE)
@@ -49,7 +49,8 @@ def write_model_bundle(
     with guarding(input_files(invocation.model)), output_folder(folder, BUNDLE) as (draft, target):
         workload = Workload.of(invocation, inputs)
         invocation, found = workload.invocation, own_measurement(workload.invocation)
-        devices = timed_devices(invocation, found and found.cores, found and found.machine)
+        cores, machine = (found.cores, found.machine) if found else (None, None)
+        devices = timed_devices(invocation, cores, machine)
         write_run_files(workload, MODULE, devices, account_of(invocation, verified), draft, target)
         build_module(invocation.model, draft / MODULE)
     return target
@@ -100,9 +101,10 @@ def write_run_files(
     write_script(invocation, draft, module, devices, weights, cpu)
     has_stand_ins = any(draft.glob(f"{STAND_INS}*"))
     contents = Contents(module, devices, cpu, call, given, bool(weights), has_stand_ins)
-    text = model_readme(
-        invocation, merged(module_flags(invocation.model), cpu_flags), contents, account
-    )
+    # The README lists the CPU's features on a line of their own.
+    named = [flag for flag in cpu_flags if flag_name(flag) != "iree-llvmcpu-target-cpu-features"]
+    compiled_with = merged(module_flags(invocation.model), named)
+    text = model_readme(invocation, compiled_with, contents, account)
     (draft / README).write_text(text, "utf-8", "replace")
     write_record(invocation, None, draft, target)
 

@@ -28,7 +28,9 @@ def named_cpu_flags(request: Request) -> tuple[str, ...]:
 def cpu_features(request: Request) -> list[str]:
     """LLVM's name for each feature that the flags let the generated code use."""
     listed = re.search(r'\bcpu_features = "([^"]*)"', _described(request))
-    return sorted(set(re.findall(r"\+([^,]+)", listed[1]))) if listed else []
+    # A CPU's usual features come first, and a later word may take one back.
+    signs = {word[1:]: word[:1] for word in listed[1].split(",")} if listed else {}
+    return sorted(name for name, sign in signs.items() if sign == "+")
 
 
 def _described(request: Request) -> str:

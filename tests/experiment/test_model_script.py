@@ -237,10 +237,11 @@ def test_a_cpu_that_lacks_an_instruction_is_refused_before_anything_runs(tmp_pat
     flags = [
         "--iree-llvmcpu-target-triple=x86_64-unknown-linux-gnu",
         "--iree-llvmcpu-target-cpu=skylake-avx512",
-        "--iree-llvmcpu-target-cpu-features=+xop",
+        "--iree-llvmcpu-target-cpu-features=+xop,-movbe",
     ]
     folder = ii.analyze(IN_PLACE, flags=flags).bundle(tmp_path)
-    assert "avx512f" in json.loads((folder / "model.json").read_text())["cpu"]["features"]
+    features = json.loads((folder / "model.json").read_text())["cpu"]["features"]
+    assert {"avx512f", "xop", "movbe"}.intersection(features) == {"avx512f", "xop"}
     with pytest.raises(RuntimeError, match=r"needs .*(xop|avx512f).* lacks|built for x86_64, not"):
         script_of(folder).Model()
 

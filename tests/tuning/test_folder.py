@@ -18,6 +18,7 @@ from iree_insight.tuning.repair import configured
 from iree_insight.tuning.tiles import contraction_of, register_tiles, tiled
 from tests import inputs
 from tests.compatibility.schema import member
+from tests.experiment.test_model_script import script_of
 from tests.tuning import programs
 from tests.tuning.helpers import invocation_of, normal, reference, run_written
 from tests.verify.models import chain
@@ -72,6 +73,19 @@ def test_a_tuned_folder_is_right_or_refuses_other_weights(tuning, tmp_path):
     )
     assert other.returncode
     assert "other weights" in other.stderr
+
+
+def test_a_tuned_folder_runs_as_it_is_and_no_bundle_replaces_it(tuning, tmp_path):
+    place, x = tuning.write(tmp_path / "tuned"), normal(96, 128)
+    expected = reference(programs.linear(0), x)
+    np.testing.assert_allclose(script_of(place).Model()(x=x), expected, rtol=1e-4, atol=1e-3)
+    assert "A whole call took 2" in (place / "README.txt").read_text()
+    assert (place / "input0.bin").read_bytes() != x.tobytes()
+    tuning.write(place, inputs=[x])
+    inputs.run("iree-run-module", "--flagfile=run.flags", "--output=@y.npy", cwd=place)
+    np.testing.assert_allclose(np.load(place / "y.npy"), expected, rtol=1e-4, atol=1e-3)
+    with pytest.raises(ii.InsightError, match="holds a tuned model"):
+        tuning.baseline.bundle(place)
 
 
 def test_a_tuned_folder_names_its_cpu(tuning, tmp_path):
