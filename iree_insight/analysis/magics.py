@@ -7,6 +7,7 @@ import click
 
 from iree_insight.analysis import options
 from iree_insight.errors import InsightError
+from iree_insight.program.narrowing import Storage
 from iree_insight.toolchain.flags import split_words
 
 
@@ -19,18 +20,19 @@ def iree_insight(line: str, cell: str) -> object:
     """Analyse the cell as MLIR, and show the dashboard.
 
         %%iree_insight [--function NAME] [--at NAME=N]... [--device PRESET]
-            [--compiler PROGRAM] [--parameters [SCOPE=]FILE]... [-- FLAGS]
+            [--compiler PROGRAM] [--parameters [SCOPE=]FILE]... [--weights FORMAT] [-- FLAGS]
 
     The analysis is the cell's value, so the next cell finds it in `_`.
     """
     from iree_insight.analysis.model import analyze
 
-    given = parse_line(
-        line, options.FUNCTION, options.AT, options.DEVICE, options.COMPILER, options.PARAMETERS
-    )
+    compiling = options.DEVICE, options.COMPILER, options.PARAMETERS, options.WEIGHTS
+    given = parse_line(line, options.FUNCTION, options.AT, *compiling)
     dims = dict(map(options.parse_size, given["at"]))
     analysis = analyze(
-        cell + "\n", **{key: given[key] for key in ("device", "flags", "compiler", "parameters")}
+        cell + "\n",
+        rewrites=[Storage(given["weights"]).rewrite] if given["weights"] else [],
+        **{key: given[key] for key in ("device", "flags", "compiler", "parameters")},
     )
     return analysis.at(function=given["function"], dims=dims)
 

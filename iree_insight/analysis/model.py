@@ -40,6 +40,7 @@ from iree_insight.model.compile import CompileFailed
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.input_files import input_files
 from iree_insight.model.invocation import Invocation
+from iree_insight.model.narrowing import require_format_applied
 from iree_insight.model.parameters import require_parameters
 from iree_insight.model.recipe import Recipe
 from iree_insight.toolchain.archives import Parameters, as_given
@@ -117,6 +118,7 @@ def compiled(recipe: Recipe) -> "Analysis":
             warnings.warn(
                 f"Only `stock` is known, and the frames are empty. {unread}", stacklevel=3
             )
+        require_format_applied(model.program)
         require_parameters(model)
         return Analysis(Invocation.of(model))
 

@@ -14,6 +14,7 @@ from iree_insight.errors import InsightError
 from iree_insight.matrix.sources import is_matrix_source
 from iree_insight.model.parameters import require_parameters
 from iree_insight.model.recipe import Recipe
+from iree_insight.program.narrowing import storage_of
 from iree_insight.toolchain.archives import Parameters
 from iree_insight.toolchain.flags import expanded
 from iree_insight.toolchain.request import make_request
@@ -50,7 +51,8 @@ class Options:
 def open_input(path: Path, options: Options) -> Result:
     """A saved result, or the analysis of a source."""
     if options.rewrites and (path.suffix.lower() == ".insight" or is_matrix_source(path)):
-        raise InsightError(f"--rewrite applies to the source of a model, and {path} is not one.")
+        option = "--weights" if storage_of(options.rewrites) else "--rewrite"
+        raise InsightError(f"{option} applies to the source of a model, and {path} is not one.")
     if path.suffix.lower() == ".insight":
         return _bind(_load(path, options), path, options)
     if is_matrix_source(path):

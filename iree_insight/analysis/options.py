@@ -5,6 +5,7 @@ import os
 import click
 
 from iree_insight.errors import InsightError
+from iree_insight.program.narrowing import FORMATS
 from iree_insight.units import plain_number
 
 FUNCTION = click.option(
@@ -34,6 +35,11 @@ REWRITE = click.option(
     multiple=True,
     metavar="NAME",
     help="Rewrite the model before the compile, as with wide-arithmetic.",
+)
+WEIGHTS = click.option(
+    "--weights",
+    type=click.Choice([*FORMATS]),
+    help="Store the weights in this format, which kernels widen as they read.",
 )
 TARGET = click.option(
     "--target", metavar="TRIPLE[:CPU]", help="The target of matrix code; the host CPU by default."

@@ -1,5 +1,6 @@
 """The methods of an analysis that need the weights themselves, and so the compiler again."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -9,8 +10,10 @@ from iree_insight.cost.devices import device_for
 from iree_insight.model import values
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.module_size import module_size
+from iree_insight.model.narrowing import narrowed_recipe
 
 if TYPE_CHECKING:
+    from iree_insight.analysis.model import Analysis
     from iree_insight.program.arrays import Array
 
 
@@ -54,6 +57,34 @@ class WeightMethods:
         """
         with progress.shown(self._invocation.model.title):
             return values.statistics(self._invocation.model)
+
+    def with_weights(self, format: str, keep: str | Iterable[str] = ()) -> "Analysis":
+        """Compile the model with its weights stored in a narrower format.
+
+        The weights of matmuls, convolutions and lookup tables stay narrow in the file and in
+        memory. Kernels widen them as they read, so the arithmetic keeps the model's own type.
+
+        Args:
+            format: "f16", "bf16", "f8", "int4" or "int8".
+            keep: Layers or weights to leave as they are, by name or by a pattern such as
+                `"*/mlp/down"`. A layer stands for those below it too.
+
+        Returns:
+            A new analysis, with this one's flags, device, entry point and shapes.
+
+        Raises:
+            InsightError: A name in `keep` matches no weight, or the format cannot hold a weight.
+
+        Example:
+            a = ii.analyze(demo.source())
+            a.with_weights("int8", keep="embeddings").summary
+        """
+        from iree_insight.analysis.model import Analysis
+
+        invocation = self._invocation
+        recipe = narrowed_recipe(invocation.model, format, keep)
+        with progress.shown(invocation.model.title):
+            return Analysis(invocation.recompile(recipe))
 
     def storage_options(self) -> pd.DataFrame:
         """Work out what storing the weights as f16, bf16, f8, int4 or int8 would save and lose.

@@ -16,11 +16,13 @@ from iree_insight.analysis.options import (
     FUNCTION,
     PARAMETERS,
     REWRITE,
+    WEIGHTS,
     parse_size,
 )
 from iree_insight.errors import InsightError
 from iree_insight.files import as_path, real_path
 from iree_insight.input_guard import note_input, require_not_input
+from iree_insight.program.narrowing import Storage
 from iree_insight.toolchain.flag_paths import named_files
 from iree_insight.toolchain.flags import expanded
 
@@ -45,7 +47,7 @@ _CORES = click.option(
     "--cores", type=int, metavar="N", help="The CPU cores to run on; all by default."
 )
 _RUN_OPTIONS = (INPUTS, _CORES, ON)
-_DECORATORS = (_PIN, AT, FUNCTION, DEVICE, DEVICE_ID, COMPILER, PARAMETERS, REWRITE, FLAGS)
+_DECORATORS = (_PIN, AT, FUNCTION, DEVICE, DEVICE_ID, COMPILER, PARAMETERS, REWRITE, WEIGHTS, FLAGS)
 
 
 def input_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -62,6 +64,8 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
 
         names = ("function", "device", "device_id", "compiler", "parameters", "rewrites")
         as_given = {name: rest.pop(name) for name in names}
+        if format := rest.pop("weights"):
+            as_given["rewrites"] = (*as_given["rewrites"], Storage(format).rewrite)
         options = Options(pin=_sizes(pin), dims=_sizes(at), flags=compiler_flags(flags), **as_given)
         weights = (file for files in (as_given["parameters"] or {}).values() for file in files)
         note_files(options.device, options.compiler, *weights)

@@ -23,7 +23,7 @@ STEPS = {
     "inlined into kernels": "small enough to become part of the code",
     "folded into others": "merged by const-eval into a tensor that stands for another weight",
     "moved to parameters": "exported to a parameter archive",
-    "narrowed": "stored in a smaller element type",
+    "narrowed": "stored in a smaller element type, with any scales",
     "widened": "stored in a larger element type",
     "broadcast": "stored with more elements, by broadcasting or padding",
     "kept twice": "stored again, in another layout or type",
@@ -98,6 +98,10 @@ def _stored_as(
 ) -> Iterator[tuple[int, str, int]]:
     """The steps to each of a weight's stored tensors. Slices that add up to it store it once."""
     whole = weight.type.bytes or 0
+    if weight.narrowed:
+        for rank, at in enumerate(positions):
+            yield at, "narrowed", (program.constants[at].bytes or 0) - whole * (not rank)
+        return
     covered = {at: min(whole, _resized(weight, program.constants[at])) for at in positions}
     unstored = whole
 
@@ -166,7 +170,7 @@ class _AbsentWeights:
             return "inlined into kernels"
         if weight.splat:
             return "inlined into kernels" if weight.type.elements == 1 else "turned into splats"
-        if weight.digest in self._kept_contents:
+        if weight.digest in self._kept_contents or weight.narrowed:
             return "deduplicated"
         return self._folded.get(index, "dropped")
 

@@ -79,7 +79,7 @@ class ConstantIndex:
         self.program = program
         self._taken: Counter[str] = Counter()
         plain = {
-            index: self._unique(c.symbol if c.weight is None else program.weights[c.weight].name)
+            index: self._unique(self._plain_name(c))
             for index, c in enumerate(program.constants)
             if c.expression is None
         }
@@ -99,6 +99,10 @@ class ConstantIndex:
     def _unique(self, name: str) -> str:
         self._taken[name] += 1
         return name if self._taken[name] == 1 else self._unique(f"{name} #{self._taken[name]}")
+
+    def _plain_name(self, constant: Constant) -> str:
+        weight = None if constant.weight is None else self.program.weights[constant.weight]
+        return constant.symbol if weight is None or weight.narrowed else weight.name
 
     def _name(self, expression: Expression) -> str:
         weight = self.root(expression)

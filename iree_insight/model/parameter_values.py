@@ -8,7 +8,12 @@ import numpy as np
 
 from iree_insight.model.attachments import AttachmentKind
 from iree_insight.model.compiled import CompiledModel
-from iree_insight.model.parameters import archives_for, checked_archives
+from iree_insight.model.parameters import (
+    archives_for,
+    checked_archives,
+    narrowed_parts,
+    needs_narrowing,
+)
 from iree_insight.program.schema import Constant, Expression, Weight
 from iree_insight.program.types import TensorType
 from iree_insight.program.values import Facts, WantedParameter
@@ -33,7 +38,11 @@ def wanted(
         return None
     archives = archives_for(scope, model.recipe.archives)
     is_held = archives or (is_the_sources and model.program.provenance.holds_weights)
-    return WantedParameter(key, kind, archives) if is_held and kind and kind.elements else None
+    if not (is_held and kind and kind.elements):
+        return None
+    origin = narrowed_parts(model.program).get((scope, key))
+    is_made = origin and (not archives or needs_narrowing(model.program, scope, archives))
+    return WantedParameter(key, kind, archives, origin if is_made else None)
 
 
 def array(model: CompiledModel, parameter: WantedParameter) -> "Array":

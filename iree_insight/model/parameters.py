@@ -13,14 +13,16 @@ import msgspec
 from iree_insight.errors import InsightError
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.parameter_misfits import misfit
+from iree_insight.program.narrowing import NarrowedParameter, Scheme
 from iree_insight.program.schema import Constant, Program
-from iree_insight.program.values import ArchiveListing
+from iree_insight.program.values import ArchiveListing, Contents
 from iree_insight.toolchain import process
 from iree_insight.toolchain.archives import Archive, Parameters, archives_of
 from iree_insight.toolchain.jobs import run_job
 from iree_insight.units import plural
 
 OWN_ARCHIVE = "weights.irpa"
+WRITE_ARCHIVE = "iree_insight.worker.jobs.archives:write_archive"
 _FAULTS_SHOWN = 8
 
 
@@ -30,6 +32,40 @@ def scopes_of(program: Program) -> dict[str, list[Constant]]:
         if constant.kind == "parameter":
             scopes.setdefault(constant.scope, []).append(constant)
     return scopes
+
+
+def narrowed_parts(program: Program) -> dict[tuple[str, str], NarrowedParameter]:
+    """The source's parameter behind each that holds a narrow part, by that one's scope and key."""
+    narrowed = program.provenance.narrowed
+    return {(one.scope, key): one for one in narrowed for key in one.scheme.parts(one.key)}
+
+
+def source_scopes(program: Program) -> dict[str, list[Constant]]:
+    """The parameters as the user's files hold them, which is before any was narrowed."""
+    parts = narrowed_parts(program)
+
+    def as_given(constant: Constant) -> Constant:
+        if (origin := parts.get((constant.scope, constant.symbol))) is None:
+            return constant
+        kind = origin.scheme.type
+        return msgspec.structs.replace(constant, symbol=origin.key, type=kind, bytes=kind.bytes)
+
+    return {
+        scope: [*{one.symbol: one for one in map(as_given, constants)}.values()]
+        for scope, constants in scopes_of(program).items()
+    }
+
+
+def contents_of(program: Program, scope: str) -> Contents:
+    """What the archive that the module loads for this scope is written from."""
+    schemes = {one.key: one.scheme for one in program.provenance.narrowed if one.scope == scope}
+    return {one.symbol: schemes.get(one.symbol) for one in source_scopes(program)[scope]}
+
+
+def needs_narrowing(program: Program, scope: str, archives: tuple[Archive, ...]) -> bool:
+    """Whether they lack the narrow parts, which the archive of a written folder has already."""
+    keys = [key for own, key in narrowed_parts(program) if own == scope]
+    return bool(keys) and not any(keys[0] in listing.entries for listing in _listings(archives))
 
 
 def require_parameters(model: CompiledModel) -> None:
@@ -50,16 +86,20 @@ def files_by_scope(
     """The `checked_archives` as files that IREE's runtime loads.
 
     One that it would refuse, such as a GGUF with a BF16 tensor, is converted once, to a temporary
-    file that lasts as long as this process.
+    file that lasts as long as this process. So are those whose weights the module takes narrow.
     """
     scopes, found = scopes_of(model.program), dict[str, list[str]]()
     for scope, archives in checked_archives(model, parameters).items():
+        if needs_narrowing(model.program, scope, archives):
+            found[scope] = [_converted(archives, (*contents_of(model.program, scope).items(),))]
+            continue
         for archive, listing in zip(archives, _listings(archives), strict=True):
             keys = tuple(one.symbol for one in scopes[scope] if one.symbol in listing.entries)
             if listing.is_read_by_iree:
                 found.setdefault(scope, []).append(archive.path)
             elif keys:
-                found.setdefault(scope, []).append(_converted(archive, keys))
+                contents = tuple((key, None) for key in keys)
+                found.setdefault(scope, []).append(_converted((archive,), contents))
     return found
 
 
@@ -79,7 +119,10 @@ def checked_archives(
     found = {}
     for scope, constants in scopes.items():
         if serving := archives_for(scope, archives):
-            _require_all(model, constants, serving)
+            is_wide = needs_narrowing(model.program, scope, serving)
+            _require_all(
+                model, source_scopes(model.program)[scope] if is_wide else constants, serving
+            )
             found[scope] = serving
     return found
 
@@ -89,10 +132,9 @@ def write_own_archive(model: CompiledModel, folder: Path) -> dict[str, list[str]
     if not model.program.provenance.holds_weights:
         return {}
     weights = {weight.name for weight in model.program.weights if weight.parameter}
-    for scope, constants in scopes_of(model.program).items():
-        if weights.issuperset(keys := [one.symbol for one in constants]):
-            payload = model.request(), keys, str(folder / OWN_ARCHIVE)
-            run_job("iree_insight.worker.jobs.archives:write_own_archive", payload)
+    for scope in scopes_of(model.program):
+        if weights.issuperset(contents := contents_of(model.program, scope)):
+            run_job(WRITE_ARCHIVE, (model.request(), [], contents, str(folder / OWN_ARCHIVE)))
             return {scope: [str(folder / OWN_ARCHIVE)]}
     return {}
 
@@ -144,11 +186,13 @@ def _require_all(
 
 
 @functools.cache
-def _converted(archive: Archive, keys: tuple[str, ...]) -> str:
-    """A `.irpa` with these parameters of the archive. It is removed when this process ends."""
+def _converted(
+    archives: tuple[Archive, ...], contents: tuple[tuple[str, Scheme | None], ...]
+) -> str:
+    """A `.irpa` with these parameters of the archives. It is removed when this process ends."""
     with contextlib.ExitStack() as stack:
         path = str(stack.enter_context(process.scratch()) / OWN_ARCHIVE)
-        run_job("iree_insight.worker.jobs.archives:convert_archive", (archive.path, keys, path))
+        run_job(WRITE_ARCHIVE, (None, [one.path for one in archives], dict(contents), path))
         atexit.register(_close_quietly, stack.pop_all())
     return path
 

@@ -12,6 +12,7 @@ from iree_insight.device.description import DeviceDesc, SystemDesc
 from iree_insight.device.flags import codegen_flags, target_flags
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike
+from iree_insight.program.narrowing import is_storage
 from iree_insight.toolchain import flags as compile_flags
 from iree_insight.toolchain.archives import Archive, Parameters, archives_of
 from iree_insight.toolchain.compilers import find_compiler
@@ -88,11 +89,12 @@ class Recipe:
         return replace(self, flags=compile_flags.merged(self.flags, flags))
 
     def with_rewrites(self, rewrites: str | Iterable[str]) -> "Recipe":
-        """These as well, after its own."""
-        names = (*self.source.rewrites, *([rewrites] if isinstance(rewrites, str) else rewrites))
-        source = msgspec.structs.replace(
-            self.source, rewrites=tuple(dict.fromkeys(map(str, names)))
-        )
+        """These as well, after its own. A format for the weights replaces any, and comes first."""
+        given = [rewrites] if isinstance(rewrites, str) else rewrites
+        names = [*self.source.rewrites, *map(str, given)]
+        formats = [*filter(is_storage, names)]
+        others = dict.fromkeys(name for name in names if name not in formats)
+        source = msgspec.structs.replace(self.source, rewrites=(*formats[-1:], *others))
         return replace(self, source=source)
 
     def with_compiler(self, compiler: PathLike | None) -> "Recipe":

@@ -14,6 +14,7 @@ from typing import Literal
 import xxhash
 from msgspec import Struct, field
 
+from iree_insight.program.narrowing import NarrowedParameter
 from iree_insight.program.types import TensorType
 
 RunPhase = Literal["init", "call"]
@@ -269,6 +270,8 @@ class Weight(_Record, frozen=True):
     inlined: bool = False
     needs_64_bits: bool = False
     transpose_of: int | None = None
+    narrowed: bool = False
+    """Whether it is stored in a narrower format, as values and scales."""
 
 
 class Input(_Record, frozen=True):
@@ -374,6 +377,7 @@ class Provenance(_Record, frozen=True):
     tilings: dict[str, str] = field(default={}, name="configurations")
     implementations: dict[str, str] = {}
     """The kernel that was asked for, by the key of each layer that the model has."""
+    narrowed: tuple[NarrowedParameter, ...] = ()
     digests: dict[str, str] = {}
     decomposed: tuple[str, ...] = ()
     holds_weights: bool = False

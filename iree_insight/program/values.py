@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from iree_insight.program.narrowing import NarrowedParameter, Scheme
 from iree_insight.program.types import TensorType
 from iree_insight.toolchain.archives import Archive
 
@@ -37,11 +38,16 @@ class Wanted(Struct, frozen=True):
 
 
 class WantedParameter(Struct, frozen=True):
-    """With no `archives`, it is one that the source holds."""
+    """With no `archives`, it is one that the source holds. It may be a part of a `narrowed` one."""
 
     key: str
     type: TensorType
     archives: tuple[Archive, ...]
+    narrowed: NarrowedParameter | None = None
+
+
+Contents = dict[str, Scheme | None]
+"""The source's parameters that an archive is written from, with the schemes of narrowed ones."""
 
 
 class ArchiveEntry(Struct, frozen=True):

@@ -88,7 +88,7 @@ def framework_setup(subject: Subject, source: object = None, cores: int | None =
         return Setup("onnx", request, cores=cores)
     function = subject.workload.entry.name
     is_replaced = subject.has_stand_ins or subject.model.recipe.archives
-    weights = subject.weight_paths if is_replaced else {}
+    weights = subject.source_weight_paths if is_replaced else {}
     return Setup("torch", request, parameters=weights, cores=cores, function=function)
 
 

@@ -12,7 +12,7 @@ import msgspec
 from iree_insight.errors import InsightError
 from iree_insight.experiment.drivers import devices_of
 from iree_insight.experiment.runner import Call, Module, Runner
-from iree_insight.experiment.weights import STAND_INS, weight_files
+from iree_insight.experiment.weights import STAND_INS, source_weight_files, weight_files
 from iree_insight.experiment.workload import Workload
 from iree_insight.model.compile import compiling
 from iree_insight.model.module import build_module, module_request, tuned_executables
@@ -45,6 +45,15 @@ class Subject:
     @property
     def weight_paths(self) -> dict[str, list[str]]:
         return {scope: [*map(str, files)] for scope, files in self.weights.items()}
+
+    @functools.cached_property
+    def source_weight_paths(self) -> dict[str, list[str]]:
+        """As the source declares them, where the module takes them narrow."""
+        if not self.model.program.provenance.narrowed:
+            return self.weight_paths
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        found = source_weight_files(self.model, self.workload.parameters, folder)
+        return {scope: [*map(str, files)] for scope, files in found.items()}
 
     @functools.cached_property
     def module(self) -> Module:

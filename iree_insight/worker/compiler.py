@@ -16,6 +16,8 @@ from iree.compiler import ir
 
 from iree_insight.errors import InsightError
 from iree_insight.files import open_text
+from iree_insight.program.narrowing import NarrowedParameter
+from iree_insight.program.schema import Weight
 from iree_insight.toolchain.jobs import announce
 from iree_insight.toolchain.request import Request
 from iree_insight.worker import compat
@@ -61,6 +63,11 @@ class Compiler:
         self.statistics: dict[str, str] = {}
         self.matches: dict[str, int] = {}
         self.implementations: dict[str, str] = {}
+        self.weights: list[Weight] = []
+        """Those of the source, where a rewrite needs their names."""
+        self.narrowed: list[NarrowedParameter] = []
+        self.parts_of_weights: dict[str, list[str]] = {}
+        """By the symbol of a narrow part, the digests of its weight and of any copies of that."""
         self._parsed_beside: list[ir.Module] = []
         self._errors: list[Diagnostic] = []
         self._session = compat.Session()

@@ -12,7 +12,7 @@ from iree_insight.worker.compiler import Compiler, Unreadable
 from iree_insight.worker.foreign import ForeignCompiler
 from iree_insight.worker.readers.initializers import initializers
 from iree_insight.worker.readers.phases import phase_of
-from iree_insight.worker.rewrites import rewrite
+from iree_insight.worker.rewrites import convert_input, rewrite
 
 Hook = Callable[[ir.Operation], None]
 _SNAPSHOTS = "snapshots"
@@ -128,7 +128,7 @@ def run_pipeline(request: Request, folder: Path, *observers: Observer, phase: st
 def _reach(compiler: Compiler, point: Point) -> None:
     """Run the pipeline on to this point."""
     if point is not Point.SOURCE and compiler.phase == "start" and compiler.request.rewrites:
-        compiler.advance("input", "converting the input")
+        convert_input(compiler)
         rewrite(compiler)
     if point is Point.REWRITTEN:
         return

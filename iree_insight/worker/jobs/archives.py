@@ -11,12 +11,19 @@ from iree.runtime import ParameterIndex, ParameterIndexEntry
 from iree_insight.errors import InsightError
 from iree_insight.files import require_file
 from iree_insight.program.arrays import Array, decode, numpy_dtype
-from iree_insight.program.values import ArchiveEntry, ArchiveListing, Facts, WantedParameter
+from iree_insight.program.values import (
+    ArchiveEntry,
+    ArchiveListing,
+    Contents,
+    Facts,
+    WantedParameter,
+)
 from iree_insight.toolchain.jobs import announce
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.importers import gguf
 from iree_insight.worker.importers.torch_file import TorchFiles
 from iree_insight.worker.importers.torch_model import import_torch
+from iree_insight.worker.narrowing.encoding import encode
 from iree_insight.worker.readers.value_statistics import describe
 
 
@@ -67,13 +74,20 @@ def _stated(length: int, metadata: bytes) -> ArchiveEntry:
     return ArchiveEntry(length, stated.dtype, stated.shape)
 
 
-def convert_archive(payload: tuple[str, list[str], str], folder: Path) -> bytes:
-    """Copies the parameters with these keys from one archive to a `.irpa` at the last path."""
-    source, keys, path = payload
-    index = ParameterIndex()
-    announce("converting the weights")
-    for key in keys:
-        index.add_buffer(key, _data(source, key))
+def write_archive(payload: tuple[Request | None, list[str], Contents, str], folder: Path) -> bytes:
+    """Writes a `.irpa` at the last path, from some archives, or else from the `.pt2` itself."""
+    request, sources, contents, path = payload
+    own, index = _own_reader(request) if request else None, ParameterIndex()
+    announce("writing the weights")
+    for key, scheme in contents.items():
+        data = own(key) if own else parameter_bytes(sources, key)
+        assert data is not None
+        if scheme is None:
+            index.add_buffer(key, data)
+            continue
+        parts = encode(key, decode(data, scheme.type, splat=False), scheme)
+        for name, values in zip(scheme.parts(key), parts, strict=True):
+            index.add_buffer(name, values.reshape(-1).view("u1"))
     index.create_archive_file(path)
     return b""
 
@@ -102,17 +116,6 @@ def describe_parameters(
     return msgspec.msgpack.encode(facts)
 
 
-def write_own_archive(payload: tuple[Request, list[str], str], folder: Path) -> bytes:
-    """Copies the parameters with these keys from a `.pt2` to an archive at this path."""
-    request, keys, path = payload
-    read, index = _own_reader(request), ParameterIndex()
-    announce("writing the weights")
-    for key in keys:
-        index.add_buffer(key, read(key))
-    index.create_archive_file(path)
-    return b""
-
-
 def _own_reader(request: Request) -> Callable[[str], bytes]:
     file, stored = TorchFiles(request), import_torch(request).weights
 
@@ -129,6 +132,10 @@ def _reader(request: Request | None) -> Callable[[WantedParameter], Array]:
     own = _own_reader(request) if request else None
 
     def read(wanted: WantedParameter) -> Array:
+        if (origin := wanted.narrowed) is not None:
+            key, scheme = origin.key, origin.scheme
+            parts = encode(key, read(WantedParameter(key, scheme.type, wanted.archives)), scheme)
+            return parts[[*scheme.parts(key)].index(wanted.key)].reshape(-1)
         if own and not wanted.archives:
             return decode(own(wanted.key), wanted.type, splat=False)
         paths = [archive.path for archive in wanted.archives]

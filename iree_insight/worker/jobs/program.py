@@ -204,6 +204,7 @@ def _provenance(compiler: Compiler, phase: str, unread: dict[str, str]) -> Prove
         data_files=tuple(compiler.data_files),
         matches=compiler.matches,
         implementations=compiler.implementations,
+        narrowed=tuple(compiler.narrowed),
         digests=_digests(compiler),
         decomposed=compiler.torch.decomposed if compiler.torch else (),
         holds_weights=bool(compiler.torch and compiler.torch.weights),

@@ -14,7 +14,7 @@ from iree_insight.toolchain.request import Request
 from iree_insight.worker.linking.layers import Layer
 from iree_insight.worker.linking.planning import Plan, cpu_of, prepare
 from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
-from iree_insight.worker.rewrites import apply_rewrites
+from iree_insight.worker.rewrites import apply_rewrites, convert_input
 
 
 class _RivalWriter(Observer):
@@ -28,7 +28,7 @@ class _RivalWriter(Observer):
 
     def _write(self, module: ir.Operation) -> None:
         compiler, names = self.compiler, self.compiler.request.rewrites
-        compiler.advance("input", "converting the input")
+        convert_input(compiler)
         apply_rewrites(compiler, names[: names.index(REWRITE)])
         announce("writing rival kernels")
         cpu = cpu_of(compiler)

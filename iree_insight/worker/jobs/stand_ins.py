@@ -8,11 +8,13 @@ import numpy as np
 from iree.runtime import ParameterIndex
 
 from iree_insight.program.arrays import Array, is_integer, numpy_dtype
+from iree_insight.program.narrowing import Scheme
 from iree_insight.program.types import TensorType, element_bits
 from iree_insight.toolchain.jobs import announce
+from iree_insight.worker.narrowing.encoding import encode
 
-# A parameter's key, its bytes, and its type if the program states one.
-StandIn = tuple[str, int, TensorType | None]
+# A parameter's key, its bytes, its type if the program states one, and any narrower scheme.
+StandIn = tuple[str, int, TensorType | None, Scheme | None]
 
 
 def write_stand_ins(payload: tuple[dict[str, list[StandIn]], bool], folder: Path) -> bytes:
@@ -21,9 +23,13 @@ def write_stand_ins(payload: tuple[dict[str, list[StandIn]], bool], folder: Path
     announce("making up the weights")
     for path, parameters in archives.items():
         index = ParameterIndex()
-        for key, size, tensor in parameters:
+        for key, size, tensor, scheme in parameters:
             tensor = tensor or TensorType("f32", (-(-size // 4),))
-            if varied and size:
+            if scheme:
+                wide = _varied(key, size, tensor).view(numpy_dtype(tensor.dtype))
+                for name, part in zip(scheme.parts(key), encode(key, wide, scheme), strict=True):
+                    index.add_buffer(name, part.reshape(-1).view(np.uint8))
+            elif varied and size:
                 index.add_buffer(key, _varied(key, size, tensor))
             else:
                 index.add_splat(key, np.array(_filler(tensor.dtype), np.uint8), size)

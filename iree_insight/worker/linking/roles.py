@@ -19,6 +19,7 @@ _PURE = ("linalg.", "tensor.", "arith.", "math.", "affine.", "cf.assert")
 _CHEAP = (
     *("arith.ext", "arith.trunc", "arith.sitofp", "arith.uitofp", "arith.constant"),
     *("arith.sub", "arith.add", "arith.mul", "arith.sh", "arith.andi", "arith.select"),
+    *("linalg.index", "arith.index_cast"),
 )
 
 

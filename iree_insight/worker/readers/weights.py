@@ -219,6 +219,10 @@ class Weights:
         free = [index for index in same_size if index not in self._claimed]
         if symbol in self.by_symbol:
             pool = [self.by_symbol[symbol]]
+        elif narrowed := self._compiler.parts_of_weights.get(symbol):
+            pool = self._by_digest.get(narrowed[0], [])[:1]
+            for index in (index for one in narrowed for index in self._by_digest.get(one, ())):
+                self.table[index] = replace(self.table[index], narrowed=True)
         elif splat:
             pool = [index for index in same_size if distances.get(index, _FAR) <= 1]
         else:

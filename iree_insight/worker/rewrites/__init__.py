@@ -4,8 +4,12 @@ import importlib
 from collections.abc import Sequence
 
 from iree_insight.errors import InsightError
+from iree_insight.program import linked, narrowing
 from iree_insight.toolchain.jobs import announce
 from iree_insight.worker.compiler import Compiler
+from iree_insight.worker.narrowing.fusion import fuse_widenings
+from iree_insight.worker.readers.origins import Origins
+from iree_insight.worker.readers.weights import Weights
 from iree_insight.worker.rewrites import hoist_layouts
 from iree_insight.worker.rewrites.rewrite import Rewrite
 
@@ -21,10 +25,18 @@ def named(name: str) -> Rewrite:
     return found
 
 
+def convert_input(compiler: Compiler, *, names_weights: bool = False) -> None:
+    """Brings the source to the phase that rewrites work on, where weights have lost their names."""
+    if names_weights or narrowing.storage_of(compiler.request.rewrites):
+        compiler.weights = Weights(compiler, Origins(compiler)).table
+    compiler.advance("input", "converting the input")
+
+
 def rewrite(compiler: Compiler) -> None:
     """Applies the request's rewrites, and hoists the constant expressions that they leave."""
     apply_rewrites(compiler, compiler.request.rewrites)
     with compiler.context:
+        fuse_widenings(compiler.module)
         hoist_layouts.keep_broadcasts_in_the_call(compiler.module)
     compiler.run_passes(hoist_layouts.HOISTING)
     compiler.rewritten()
@@ -33,11 +45,13 @@ def rewrite(compiler: Compiler) -> None:
 def apply_rewrites(compiler: Compiler, names: Sequence[str]) -> None:
     """Leaves the count of each one's matches in the compiler's `matches`."""
     announce("rewriting the model")
-    if unknown := [name for name in names if name not in NAMES]:
+    if unknown := [name for name in names if not (name in NAMES or narrowing.is_storage(name))]:
         raise InsightError(
             f"This release has no rewrite named {unknown[0][:80]!r}. It has {', '.join(NAMES)}."
         )
     compiler.current()
     compiler.run_passes("util.func(convert-elementwise-to-linalg)")
-    for name in names:
-        compiler.matches[name] = named(name).run(compiler)
+    # Weights are narrowed once no rewrite will transpose them, and before kernels are linked.
+    end = names.index(linked.REWRITE) if linked.REWRITE in names else len(names)
+    for name in (*sorted(names[:end], key=narrowing.is_storage), *names[end:]):
+        compiler.matches[name] = named(name.partition("=")[0]).run(compiler)
