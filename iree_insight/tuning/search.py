@@ -109,6 +109,7 @@ class _Search:
         fits = required(base.execution).least <= (options.max_bytes or float("inf"))
         self._expected: dict[Record, Steps] = {}
         self._ending: tuple[str, ...] = ()
+        self._has_failed = False
         self._steps = memory.expected_best() if self._has_work else ()
         baseline = self._build_first(self._steps if fits else None)
         self._experiment = experiment = self._start(runner, calls, baseline, folder)
@@ -200,13 +201,24 @@ class _Search:
             self._name_the_unrecorded()
             return
         if models.has_time_for_a_module():
-            spare_s = budget.left_s - models.finish_s - models.module_s
-            self._linking.improve(budget.elapsed_s + spare_s * self._linking.share)
+            self._search_layers()
         if self._linking.share < _MOSTLY_OURS or models.fastest is not self._linking.best:
             now_s, left_s = budget.elapsed_s, budget.left_s
             models.try_irees_options(now_s + _LAYOUTS_BY * left_s, now_s + _ADD_ONS_BY * left_s)
         self._tiles.run(budget)
         self._say_why_it_ended()
+
+    def _search_layers(self) -> None:
+        """A search that fails must not cost the module that was confirmed before it."""
+        budget, linking = self._budget, self._linking
+        spare_s = budget.left_s - self._models.finish_s - self._models.module_s
+        try:
+            linking.improve(budget.elapsed_s + spare_s * linking.share)
+        except MachineLost:
+            raise
+        except InsightError as error:
+            self._has_failed = True
+            self._notes.append(f"The search of the layers' rivals failed. {error}")
 
     def _try_the_expected_best(self) -> None:
         models, baseline = self._models, self._experiment.baseline
@@ -233,7 +245,7 @@ class _Search:
     def _say_why_it_ended(self) -> None:
         if self._linking.is_done and self._models.is_done and self._tiles.is_done:
             self._ending = ("The search ended early: every candidate that could gain was tried.",)
-        elif not (self._linking.attempts() or self._tiles.tuned):
+        elif not (self._linking.attempts() or self._tiles.tuned or self._has_failed):
             self._notes.append(
                 "The budget was too short to try any kernel's rivals: one more module takes "
                 f"{self._models.module_s:.0f} s to build and time."

@@ -153,6 +153,18 @@ def test_stopping_gives_the_expected_best(clock, monkeypatch):
     assert "interrupted" in tuning._tuned.report.notes[0]
 
 
+def test_a_search_that_fails_gives_the_expected_best(clock, monkeypatch):
+    def fail(*_):
+        raise ii.InsightError("It is planted.")
+
+    monkeypatch.setattr(LayerTrials, "__init__", fail)
+    tuning = ii.tune(programs.linear(0))
+    assert tuning.speedup == 4.5
+    assert tuning._tuned.report.notes == (
+        "The search of the layers' rivals failed. It is planted.",
+    )
+
+
 def test_several_calls_are_tuned_by_weight_with_real_times(tmp_path, monkeypatch):
     """What it keeps may differ from run to run. The module still takes any size."""
     monkeypatch.setattr("iree_insight.tuning.budget.TIMING_S", 0.05)
