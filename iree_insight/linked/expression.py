@@ -115,10 +115,11 @@ def undecided(guards: Iterable[Index]) -> Guards | None:
     return None if any((one * -1 - 1).is_not_negative for one in left) else left
 
 
-def load(buffer: Buffer, offset: Index, guards: Guards = ()) -> Node:
+def load(buffer: Buffer, offset: Index, guards: Guards = (), *, needed_where: Guards = ()) -> Node:
+    """It is 0 outside its `guards`. Outside `needed_where` it may be anything, but must be safe."""
     if offset.is_not_negative and (buffer.count - 1 - offset).is_not_negative:
-        guards = tuple(one for one in guards if one.loops & offset.loops)
-    if (left := undecided(guards)) is None:
+        needed_where = tuple(one for one in needed_where if one.loops & offset.loops)
+    if (left := undecided((*guards, *needed_where))) is None:
         return constant(0, buffer.dtype)
     return Node("load", buffer.dtype, detail=buffer, offset=offset, guards=left)
 
@@ -185,7 +186,7 @@ def widest_load(roots: Iterable[Node]) -> Node | None:
 class Rebuilder:
     """Gives an expression with other `values` for its loops, and with some nodes `replaced`.
 
-    Each of its loads also gets the `guards`.
+    Its value is needed only where the `guards` hold, and its loads stay in their buffers elsewhere.
     """
 
     def __init__(
@@ -217,7 +218,7 @@ class Rebuilder:
             case "constant":
                 return node
             case "load":
-                return load(node.buffer, offset, (*guards, *self._guards))
+                return load(node.buffer, offset, guards, needed_where=self._guards)
             case "holds":
                 return holds(guards)
             case "index" | "variable":

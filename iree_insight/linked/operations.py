@@ -51,7 +51,7 @@ _FORMS = {
 }
 _LOGICAL = ("arith.andi", "arith.ori", "arith.xori", "arith.select", "arith.cmpf", "arith.cmpi")
 
-IDENTITIES: dict[str, float] = {"arith.addf": 0, "arith.addi": 0}
+IDENTITIES: dict[str, float] = {"arith.addf": 0, "arith.addi": 0, "arith.ori": 0, "arith.andi": -1}
 IDENTITIES |= {"arith.maximumf": -math.inf, "arith.maxnumf": -math.inf}
 IDENTITIES |= {"arith.minimumf": math.inf, "arith.minnumf": math.inf}
 """Of each op that a reduction may combine its terms with."""

@@ -65,21 +65,30 @@ def of_recurrence(
 
 
 def of_top_k(
-    rows: Sequence[Loop], column: Loop, value: Node, results: Sequence[Buffer], *, largest: bool
+    rows: Sequence[Loop],
+    column: Loop,
+    value: Node,
+    k: Index,
+    results: Sequence[Buffer | None],
+    *,
+    largest: bool,
 ) -> Rivals:
-    """`results` are the values and their places, with the same number of each for each row."""
+    """`results` are the values and their places, `k` for each row. An unused one is None."""
 
     def emit(scope: Scope) -> Index:
         row = Loop("row", points(rows))
-        kept = results[0].count // row.extent
         with scope.loop(row, "first", "last") as body:
             body.declare(rows, row)
             opening = f"auto element = [&](long {column.name}) INLINE"
             with body.block(opening, [column], closing=";") as element:
                 element.add(f"return {element.value(value)}[0];")
-            sizes = [body.index(one) for one in (column.extent, kept)]
-            pointers = [body.pointer(one, row.index * kept) for one in results]
-            body.add(f"top_k<{str(largest).lower()}>(element, {', '.join([*sizes, *pointers])});")
+            sizes = [body.index(one) for one in (column.extent, k)]
+            pointers = [
+                body.pointer(one, row.index * k) if one else scope.code.scratch(dtype, k).name
+                for one, dtype in zip(results, ("f32", "i32"), strict=True)
+            ]
+            arguments = ", ".join(["element", *sizes, *pointers])
+            body.add(f"if ({sizes[1]}) top_k<{str(largest).lower()}>({arguments});")
         return row.extent
 
     return {"insertion": emit}

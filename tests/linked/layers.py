@@ -132,6 +132,23 @@ def attention(g, queries, keys):
     return g.op("MatMul", g.op("Softmax", scores), v)
 
 
+def summed_scores(g):
+    """As with relative positions, the scores are the sum of two products."""
+    scores = (g.op("MatMul", g.input(2, 19, 8), g.input(2, 8, 21)) for _ in range(2))
+    return g.op("MatMul", g.op("Softmax", g.op("Add", *scores)), g.input(2, 21, 9))
+
+
+def cropped(g):
+    """The size of its input's first axis is in none of its indices."""
+    ends = (g.constant(one, "i8") for one in ([1, 2], [-1, 1000]))
+    return g.op("Relu", g.op("Slice", g.input(g.dynamic(4, 9), g.dynamic(9, 30)), *ends))
+
+
+def reflected(g):
+    pads = g.constant([0, 0, 2, 1, 0, 0, 1, 2], "i8")
+    return g.op("Pad", g.input(1, 5, *g.sizes(2, 5, 19)), pads, mode="reflect")
+
+
 def layer_norm(g):
     width, rows = g.size(33, 200), g.dynamic(1, 9)
     x = g.op("Add", g.input(rows, width), g.input(rows, width))
@@ -160,9 +177,10 @@ def rotation(g):
     return g.op("Mul", g.op("Concat", g.op("Neg", second), first, axis=1), x)
 
 
-def top_k(g, largest):
-    values = g.random.integers(0, 50, (3, g.size(70, 300))).astype("f")  # It has ties.
-    x, k = g.input(*values.shape, values=values), g.constant([g.size(1, 9)], "i8")
+def top_k(g, largest, shape=None):
+    shape = shape or (3, g.size(70, 300))
+    values = g.random.integers(0, 50, [g.dims.get(n, n) for n in shape]).astype("f")  # It has ties.
+    x, k = g.input(*shape, values=values), g.constant([g.size(1, 9)], "i8")
     return g.op("TopK", x, k, largest=largest, outputs=2)
 
 
@@ -216,6 +234,9 @@ LAYERS = {
     "matrix-vector products": ("matmul", gated_vector),
     "attention": ("attention", lambda g: attention(g, g.size(30, 130), g.size(9, 70))),
     "dynamic attention": ("attention", lambda g: attention(g, *[g.dynamic(2, 40)] * 2)),
+    "summed scores": ("attention", summed_scores),
+    "dynamic slice": ("elementwise", cropped),
+    "reflected padding": ("elementwise", reflected),
     "layer norm": ("norm", layer_norm),
     "group norm": ("norm", group_norm),
     "softmax of columns": (
@@ -229,7 +250,8 @@ LAYERS = {
     "linear resize": ("elementwise", lambda g: resize(g, "linear")),
     "rotation": ("elementwise", rotation),
     "largest k": ("top_k", lambda g: top_k(g, 1)),
-    "smallest k": ("top_k", lambda g: top_k(g, 0)),
+    "smallest k": ("top_k", lambda g: top_k(g, 0, (g.dynamic(2, 4), 90))[1]),
+    "dynamic k": ("top_k", lambda g: top_k(g, 1, (g.dynamic(2, 4), g.dynamic(20, 90)))[0]),
     "LSTM": ("recurrence", lambda g: recurrent(g, "LSTM", 4)),
     "unsigned QDQ convolution": ("conv", lambda g: quantized_convolution(g, "u1", 1)),
     "signed QDQ convolution": ("conv", lambda g: quantized_convolution(g, "i1", 2)),

@@ -6,6 +6,7 @@ import operator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from iree_insight.linked.expression import Buffer, load
 from iree_insight.linked.index import Index, Loop, Size, digits, linear
 
 SIZE = Size("n")
@@ -50,3 +51,12 @@ def test_a_reshape_and_its_inverse_leave_no_division():
     assert digits(linear(point, sizes), sizes) == point
     flat = Loop("flat", Index.of(SIZE) * 24).index
     assert linear(digits(flat, sizes), sizes) == flat
+
+
+def test_padding_stays_zero_where_its_offset_lies_inside_the_buffer():
+    """As in a slice of an image one pixel wide, once the taps of a window are unrolled."""
+    tap, row = LOOPS[:2]
+    image = Buffer("image", "f32", Index.of(99))
+    padded = load(image, row.index + tap.index + 9, (tap.index - 1,))
+    assert padded.substituted({tap: Index.of(0)}).is_number(0)
+    assert padded.substituted({tap: Index.of(1)}) == load(image, row.index + 10)

@@ -12,6 +12,7 @@ from iree_insight.program.linked import LinkedBuffer, LinkedLayer
 from iree_insight.program.schema import Count, TensorOp
 from iree_insight.worker.linking.layers import Layer
 from iree_insight.worker.linking.reading import Model, extents_of
+from iree_insight.worker.linking.roles import JOINS
 from iree_insight.worker.readers import mlir, work
 
 
@@ -29,12 +30,13 @@ class Description:
         loops += [loop for node in self._nodes for loop in node.bound]
         indices = [index for node in self._nodes for index in node.indices]
         indices += [store.offset for nest in layer.nests for store in nest.stores]
-        for index in (*indices, *(loop.extent for loop in loops)):
+        buffers = [node.buffer for node in self._nodes if node.op == "load"]
+        buffers += [place.buffer for place in layer.results.values()]
+        for index in (*indices, *(loop.extent for loop in loops), *(one.count for one in buffers)):
             for atom in index.atoms():
                 if isinstance(atom, Size) and not atom.is_local:
                     self._position(atom)
-        buffers = [node.buffer for node in self._nodes if node.op == "load"]
-        for buffer in (*buffers, *(place.buffer for place in layer.results.values())):
+        for buffer in buffers:
             self._count(buffer.count)
 
     @property
@@ -78,7 +80,7 @@ class Description:
             found = work.structured(op, [*map(self._count, extents)])
         else:  # A join does no arithmetic, and a selection compares each element once.
             shape = tuple(map(self._count, model.shapes.of(op.results[0])))
-            is_join, tensor = op.name == "tensor.concat", mlir.tensor_type(op.results[0].type)
+            is_join, tensor = op.name in JOINS, mlir.tensor_type(op.results[0].type)
             kind, dtype = "elementwise" if is_join else "reduction", tensor.dtype if tensor else ""
             found = TensorOp(op.name, kind, dtype, int(not is_join), shape)
         if repeats != 1:

@@ -10,7 +10,7 @@ from iree_insight.linked.index import points, position
 from iree_insight.linked.nest import Layout, by_stride, halves, is_product, next_split
 from iree_insight.linked.product import operands_of, result_order
 from iree_insight.worker.linking.reading import Model, Reader, Unfusable
-from iree_insight.worker.linking.roles import COMPUTATIONS, dtype_of, is_plain, nominal_count
+from iree_insight.worker.linking.roles import dtype_of, is_plain, nominal_count
 from iree_insight.worker.readers import mlir
 
 _MOST_MEMBERS, _MOST_INPUTS, _MOST_SUMS = 48, 20, 8
@@ -85,7 +85,7 @@ def groups_in(block: ir.Block, model: Model) -> list[Group]:
         is_statistic(op)
     for op in reversed(ops):
         used = [one for one in op.results if any(True for _ in one.uses)]
-        if op.name not in COMPUTATIONS or len(used) != 1 or not is_plain(used[0]):
+        if not roles.is_computation(op) or len(used) != 1 or not is_plain(used[0]):
             continue
         if roles.is_view(op) or roles.is_constant(used[0]) or 0 in used[0].type.shape:
             continue

@@ -135,7 +135,9 @@ def with_attention(layers: Sequence[Layer], model: Model) -> list[Layer]:
     for first in (one for one in layers if one.kind == "matmul"):
         middle = only_reader(first)
         last = only_reader(middle)
-        if not (middle and last and last.kind == "matmul") or first in fused:
+        if not (middle and last and last.kind == "matmul"):
+            continue
+        if not fused.keys().isdisjoint((first, middle, last)):  # Scores may sum two products.
             continue
         nests = [one.nests[0] for one in (first, middle, last)]
         if attention := attention_of(*(nest.merged() for nest in nests)):

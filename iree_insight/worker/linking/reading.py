@@ -176,7 +176,7 @@ class Reader:
             context = context._replace(loops=moving)
         elif op is None or not model.roles.is_view(op):
             buffer, layout = model.place(value)
-            return load(buffer, layout.offset(point), context.guards)
+            return load(buffer, layout.offset(point), needed_where=context.guards)
         if op.name == "linalg.generic":
             return self._generic(model.roles.generic(op), value.result_number, point, context)
         return self._tensor_op(op, point, context)

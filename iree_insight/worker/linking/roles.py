@@ -12,7 +12,8 @@ from iree_insight.worker.readers.initializers import globals_of
 from iree_insight.worker.readers.work import indexing_maps, loops_of
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
-COMPUTATIONS = ("linalg.generic", "tensor.concat")
+JOINS = ("tensor.concat", "tensor.insert_slice")
+_MOST_PIECES = 16
 _VIEWS = (*RESHAPES, "tensor.extract_slice", "tensor.pad", "tensor.empty")
 _MOVING = ("linalg.index", "arith.addi", "arith.subi", "arith.muli", "affine.apply")
 _PURE = ("linalg.", "tensor.", "arith.", "math.", "affine.", "cf.assert")
@@ -110,6 +111,17 @@ class Roles:
             return op.name in _VIEWS
         generic = self.generic(op)
         return not generic.summed and (_only_moves(generic) or self._widens(op))
+
+    def is_computation(self, op: ir.Operation) -> bool:
+        """Insertions are one where they piece a new tensor together, as reflected padding does."""
+        if op.name != "tensor.insert_slice":
+            return op.name in ("linalg.generic", *JOINS)
+        for _ in range(_MOST_PIECES):
+            earlier = mlir.producer(op.operands[1])
+            if earlier is None or earlier.name != op.name:
+                break
+            op = earlier
+        return self._is_filling(op.operands[1])
 
     def _is_filling(self, value: ir.Value) -> bool:
         if (op := mlir.producer(value)) is None:

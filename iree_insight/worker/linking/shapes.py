@@ -101,7 +101,9 @@ class Shapes:
         if not all(one.is_not_negative for one in known):
             return None
         if op.name in _EXTREMES:
-            return known[0] if known[0] == known[1] else Index.of(self.size(value))
+            ordered = ((a, b) for a, b in (known, known[::-1]) if (b - a).is_not_negative)
+            ends = next(ordered, None)
+            return ends[op.name.startswith("arith.max")] if ends else Index.of(self.size(value))
         return known[0] // known[1] if op.name in _QUOTIENTS and known[1] != 0 else None
 
     def _shape(self, value: ir.Value) -> list[Index]:
@@ -121,7 +123,7 @@ class Shapes:
                 dynamic = (one for one in operands if mlir.spelling(one.type) == "index")
                 shape = value.type.shape
                 return [self.number(next(dynamic)) if n < 0 else Index.of(n) for n in shape]
-            case "linalg.generic":
+            case "linalg.generic" | "iree_linalg_ext.sort":
                 return self.of(operands[value.result_number - len(op.results)])
             case "tensor.cast" if isinstance(operands[0].type, ir.RankedTensorType):
                 return self.of(operands[0])
