@@ -138,6 +138,17 @@ def summed_scores(g):
     return g.op("MatMul", g.op("Softmax", g.op("Add", *scores)), g.input(2, 21, 9))
 
 
+def masked_rows(g):
+    """As PyTorch exports it: a row that is wholly masked gives zeros."""
+    mask, nothing = np.zeros((19, 21), "f"), g.constant(-np.inf, "f")
+    mask[3] = mask[5, 2:] = -np.inf
+    scores = g.op("MatMul", g.input(2, 19, 8), g.input(2, 8, 21))
+    scores = g.op("Add", scores, g.input(19, 21, values=mask))
+    is_open = g.op("ReduceMax", g.op("Greater", scores, nothing), g.constant([2], "i8"))
+    weights = g.op("Where", is_open, g.op("Softmax", scores), g.constant(0, "f"))
+    return g.op("MatMul", weights, g.input(2, 21, 9))
+
+
 def cropped(g):
     """The size of its input's first axis is in none of its indices."""
     ends = (g.constant(one, "i8") for one in ([1, 2], [-1, 1000]))
@@ -235,6 +246,7 @@ LAYERS = {
     "attention": ("attention", lambda g: attention(g, g.size(30, 130), g.size(9, 70))),
     "dynamic attention": ("attention", lambda g: attention(g, *[g.dynamic(2, 40)] * 2)),
     "summed scores": ("attention", summed_scores),
+    "masked rows": ("attention", masked_rows),
     "dynamic slice": ("elementwise", cropped),
     "reflected padding": ("elementwise", reflected),
     "layer norm": ("norm", layer_norm),

@@ -26,25 +26,14 @@ from iree_insight.worker.linking.roles import Generic, Roles, dtype_of, is_plain
 from iree_insight.worker.linking.shapes import Shapes, affine, applied, groups_of
 from iree_insight.worker.readers import mlir
 
-_FLOAT_PREDICATES = [
-    "false",
-    "oeq",
-    "ogt",
-    "oge",
-    "olt",
-    "ole",
-    "one",
-    "ord",
-    "ueq",
-    "ugt",
-    "uge",
-    "ult",
-    "ule",
-    "une",
-    "uno",
-    "true",
-]
-_INTEGER_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
+_PREDICATES = {
+    "arith.cmpf": (
+        *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+        *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
+    ),
+    "arith.cmpi": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
+}
+_ON_BOOLEANS = {"arith.maxui": "arith.ori", "arith.minui": "arith.andi"}
 _ON_INDICES = {
     "arith.addi": Index.__add__,
     "arith.subi": Index.__sub__,
@@ -266,7 +255,11 @@ class Reader:
             return self._scalar(generic.yielded[result], generic, (*loops,), context)
         combiner, old = mlir.producer(generic.yielded[result]), generic.arguments[output]
         is_nested = any(loop.name.startswith("r") for one in point for loop in one.loops)
-        if combiner is None or combiner.name not in operations.IDENTITIES or is_nested:
+        if (
+            combiner is None
+            or (name := _name_of(combiner)) not in operations.IDENTITIES
+            or is_nested
+        ):
             raise Unfusable
         terms = [one for one in combiner.operands if one != old]
         if (
@@ -281,10 +274,10 @@ class Reader:
             loops[loop] = bound[-1].index
         inner = _Context((), context.loops.union(bound), generic.has_window)
         total = self._scalar(terms[0], generic, (*loops,), inner)
-        total = reduce(combiner.name, bound, total) if bound else total
+        total = reduce(name, bound, total) if bound else total
         start = self._element(generic.operands[output], point, context)
-        is_neutral = start.is_number(operations.IDENTITIES[combiner.name])
-        return total if is_neutral else self._apply(combiner.name, total.dtype, total, start)
+        is_neutral = start.is_number(operations.IDENTITIES[name])
+        return total if is_neutral else self._apply(name, total.dtype, total, start)
 
     def _scalar(
         self, value: ir.Value, generic: Generic | None, loops: Point, context: _Context
@@ -328,11 +321,7 @@ class Reader:
             return _index(
                 _ON_INDICES[op.name](*indices) if op.name in _ON_INDICES else applied(op, indices)
             )
-        name = op.name
-        if name in ("arith.cmpf", "arith.cmpi"):
-            names = _FLOAT_PREDICATES if name == "arith.cmpf" else _INTEGER_PREDICATES
-            name += f" {names[op.attributes['predicate'].value]}"
-        return self._apply(name, dtype, *args)
+        return self._apply(_name_of(op), dtype, *args)
 
     def _apply(self, op: str, dtype: str, *args: Node) -> Node:
         first = args[0]
@@ -352,6 +341,14 @@ class Reader:
         if is_missing or operations.form_of(op, dtype, first.dtype) is None:
             raise Unfusable
         return apply(op, dtype, *args)
+
+
+def _name_of(op: ir.Operation) -> str:
+    """A comparison is named with its predicate."""
+    name: str = op.name
+    if predicates := _PREDICATES.get(name):
+        return f"{name} {predicates[op.attributes['predicate'].value]}"
+    return _ON_BOOLEANS.get(name, name) if dtype_of(op.results[0]) == "i1" else name
 
 
 def _index(index: Index) -> Node:
