@@ -52,7 +52,15 @@ class LayerTrials:
         self._cpu, self.rivals = found.cpu, {one.key: found.layers[one.symbol] for one in layers}
 
     def time(self, batch: Sequence[tuple[Layer, Rival]]) -> list[Times | str]:
-        """For each, its seconds in all the calls, or its error. Any two times can be compared."""
+        """For each, its seconds in all the calls, or its error. Any two times can be compared.
+
+        Rivals that come to the same code share one time, since IREE would merge their dispatches.
+        """
+        distinct = {rival.signature: (layer, rival) for layer, rival in batch}
+        times = dict(zip(distinct, self._time([*distinct.values()]), strict=True))
+        return [times[rival.signature] for _, rival in batch]
+
+    def _time(self, batch: Sequence[tuple[Layer, Rival]]) -> list[Times | str]:
         tasks = {n: functools.partial(self._compile, rival) for n, (_, rival) in enumerate(batch)}
         objects = in_parallel("compiling rival kernels", tasks, local_width())
         entries = {

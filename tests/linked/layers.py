@@ -182,7 +182,7 @@ def resize(g, mode):
 
 def rotation(g):
     """The halves of each row change places, as in a rotary embedding."""
-    half = g.size(5, 24)
+    half = g.size(6, 24)
     x = g.input(g.size(3, 9), 2 * half)
     first, second = g.op("Split", x, axis=1, num_outputs=2, outputs=2)
     return g.op("Mul", g.op("Concat", g.op("Neg", second), first, axis=1), x)

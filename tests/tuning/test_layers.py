@@ -15,6 +15,7 @@ from iree_insight.toolchain import process
 from iree_insight.tuning import database, proposals
 from iree_insight.tuning.layer_trials import LayerTrials
 from iree_insight.tuning.tile_search import TileSearch
+from tests.linked.layers import graph_of
 from tests.tuning import programs
 from tests.tuning.helpers import normal, reference, run_written
 
@@ -181,6 +182,17 @@ def test_several_calls_are_tuned_by_weight_with_real_times(tmp_path, monkeypatch
     assert layer.subject.sizes == ((1,), (200,))
     result = run_written(tuning.write(tmp_path / "tuned"), x)
     np.testing.assert_allclose(result, reference(model, x), rtol=1e-4, atol=1e-3)
+
+
+def test_rivals_that_come_to_the_same_code_are_all_timed(monkeypatch):
+    """Rows of 8 fill no wider vector."""
+    monkeypatch.setattr("iree_insight.tuning.budget.TIMING_S", 0.05)
+    monkeypatch.setattr("iree_insight.tuning.layer_trials._SECONDS", 0.02)
+    monkeypatch.setattr(TileSearch, "run", lambda *_: None)
+    monkeypatch.setattr(proposals, "add_ons", lambda program: [])
+    graph = graph_of(0, {"": ("softmax", lambda g: g.op("Softmax", g.input(99, 8)))})
+    rivals = ii.tune(graph.model()).candidates.dropna(subset="symbol")
+    assert len(rivals) == rivals["measured_s"].count() == 2
 
 
 def test_a_name_in_a_database_only_chooses(tuned, clock, tmp_path):
