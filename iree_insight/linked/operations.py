@@ -5,10 +5,13 @@ import math
 TYPES = {"i1": "int", "i8": "signed char", "i16": "short", "i32": "int", "i64": "long"}
 TYPES |= {"f32": "float", "f16": "short", "bf16": "short"}
 
+HIGH_BYTE = "high byte"
+"""A signed byte times 2^24, as a float."""
 _INFIX = {"add": "+", "sub": "-", "mul": "*"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _OPPOSITES = {"lt": ">=", "le": ">", "gt": "<=", "ge": "<"}
 _FUNCTIONS = {
+    HIGH_BYTE: "from_high_byte",
     "arith.maximumf": "maximum",
     "arith.minimumf": "minimum",
     "arith.select": "select",

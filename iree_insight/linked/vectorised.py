@@ -28,6 +28,7 @@ from iree_insight.linked.index import Index, Loop, points, position
 from iree_insight.linked.nest import Nest, Store, by_stride, halves, is_product
 from iree_insight.linked.printer import Scope, Vector
 
+_TIMES = "arith.mulf"
 _ENOUGH_ITEMS, _MOST_UNROLLED = 32, 7
 # Weights of this many elements come from memory in each call, however they are laid out.
 _STREAMED = 1 << 16
@@ -107,7 +108,7 @@ def emit(scope: Scope, nest: Nest, style: Style, *, by_rows: bool = False) -> In
 
     `by_rows`, an item is one point of the loops of its statistics.
     """
-    shared, vector = shared_loops(nest), None
+    shared, vector, nest = shared_loops(nest), None, _with_scales_outside(nest)
     if nest.loops and not style.along_sum:
         vector = _vector(nest.loops[-1], style.lanes, scope.code.cpu)
         nest = _with_weights_by_lane(nest, vector)
@@ -151,6 +152,29 @@ def emit(scope: Scope, nest: Nest, style: Style, *, by_rows: bool = False) -> In
         for store in stores:
             body.store(store)
     return item.extent
+
+
+def _with_scales_outside(nest: Nest) -> Nest:
+    """A factor that is the same in every term, such as a row's scale, multiplies the sum once."""
+
+    def factors(node: Node) -> list[Node]:
+        if node.op == "arith.sitofp":
+            source = node.args[0].args[0] if node.args[0].op == "arith.extsi" else node.args[0]
+            if source.dtype == "i8":
+                return [apply(operations.HIGH_BYTE, "f32", source), constant(2**-24, "f32")]
+        return [one for arg in node.args for one in factors(arg)] if node.op == _TIMES else [node]
+
+    times, scaled = functools.partial(apply, _TIMES, "f32"), {}
+    for total in filter(is_product, nest.reductions):
+        sides = [factors(side) for side in total.args[0].args]
+        outside = [one for side in sides for one in side if one.loops.isdisjoint(total.bound)]
+        if outside:
+            inside = (
+                functools.reduce(times, (f for f in side if f not in outside)) for side in sides
+            )
+            bare = reduce(str(total.detail), total.bound, times(*inside))
+            scaled[total] = functools.reduce(times, outside, bare)
+    return nest.rebuilt(Rebuilder(replaced=scaled)) if scaled else nest
 
 
 def _with_weights_by_lane(nest: Nest, vector: Vector) -> Nest:

@@ -123,6 +123,16 @@ def gated_vector(g):
     return g.op("Mul", silu(g, gate), g.op("MatMul", x, g.weight(depth, columns, fan=depth)))
 
 
+def byte_vector(g):
+    """Large enough to be read as it is stored."""
+    depth, columns = g.size(257, 300), 4 * g.size(65, 70)
+    steps = g.constant(g.random.integers(-128, 128, (columns, depth)), "i1")
+    scales = g.constant(g.random.uniform(1e-4, 1e-3, columns), "f")
+    return g.op(
+        "Gemm", g.input(1, depth), g.op("DequantizeLinear", steps, scales, axis=0), transB=1
+    )
+
+
 def attention(g, queries, keys):
     heads, width = g.size(2, 3), g.size(5, 20)
     q, k, v = (g.input(1, n, heads, width) for n in (queries, keys, keys))
@@ -243,6 +253,7 @@ LAYERS = {
     "linear layer": ("matmul", lambda g: linear(g, g.dynamic(1, 70))),
     "matmul of two inputs": ("matmul", two_inputs),
     "matrix-vector products": ("matmul", gated_vector),
+    "matrix of bytes times a vector": ("matmul", byte_vector),
     "attention": ("attention", lambda g: attention(g, g.size(30, 130), g.size(9, 70))),
     "dynamic attention": ("attention", lambda g: attention(g, *[g.dynamic(2, 40)] * 2)),
     "summed scores": ("attention", summed_scores),

@@ -34,6 +34,22 @@ template <int N> INLINE Floats32<N> from_f16(Vec<short, N> bits) {
   return convert<float>(reinterpret<_Float16>(bits));
 }
 
+// Some CPUs with AVX2 take twice as long to extend bytes as to shuffle each to the top of its lane.
+template <int N> INLINE Floats32<N> from_high_byte(Vec<signed char, N> bytes) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (N >= 8) {
+    const auto places = gather<8>(8, [](long lane) INLINE { return int(lane << 24 | 0x808080); });
+    Vec<int, 8> parts[N / 8];
+    UNROLL for (int part = 0; part < N / 8; part++) {
+      const Vec<long, 4> repeated = ((const long *)&bytes)[part];
+      asm("vpshufb %2, %1, %0" : "=x"(parts[part]) : "x"(repeated), "x"(places));
+    }
+    return convert<float>(__builtin_bit_cast(Vec<int, N>, parts));
+  }
+#endif
+  return convert<float>(convert<int>(bytes) << 24);
+}
+
 // The coefficients go from the constant term up.
 template <class V, class... Higher> INLINE V polynomial(V x, float constant, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) return V(constant);
