@@ -100,7 +100,12 @@ def write_script(
 def _function(program: Program, entry: Entry) -> dict[str, object]:
     written = written_arguments(program, entry)
     arguments = [_argument(one, n in written) for n, one in enumerate(entry.arguments)]
-    return {"name": entry.name, "arguments": arguments, "guards": _guards(entry)}
+    return {
+        "name": entry.name,
+        "arguments": arguments,
+        "guards": _guards(entry),
+        "unsigned_results": entry.unsigned_results,
+    }
 
 
 def _argument(argument: Argument, is_written: bool) -> dict[str, object]:

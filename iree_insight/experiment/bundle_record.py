@@ -1,5 +1,6 @@
 """What a bundle is for. A profile names no module and no shapes, so this record vouches for it."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -55,6 +56,15 @@ def require_recorded_for(invocation: Invocation, profile: Path) -> None:
                 f"{refusal}. Its bundle differs in its {name}.\n"
                 f"The bundle has {theirs or 'none'}, and this call has {ours or 'none'}."
             )
+
+
+def cores_beside(profile: Path) -> int | None:
+    """The cores that the `run.flags` of the profile's bundle asks for, if it does."""
+    if not (file := profile.parent / FLAG_FILE).is_file():
+        return None
+    text = file.read_text("utf-8-sig", "replace")
+    found = re.search(r"^--task_topology_(?:max_)?group_count=([1-9][0-9]{0,5})$", text, re.M)
+    return int(found[1]) if found else None
 
 
 def _facts(invocation: Invocation) -> dict[str, str]:

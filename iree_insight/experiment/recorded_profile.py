@@ -11,7 +11,7 @@ from pathlib import Path
 from iree_insight.device.description import DeviceDesc
 from iree_insight.device.flags import codegen_flags
 from iree_insight.errors import InsightError
-from iree_insight.experiment.bundle_record import require_recorded_for
+from iree_insight.experiment.bundle_record import cores_beside, require_recorded_for
 from iree_insight.experiment.join import commands_in_a_call
 from iree_insight.experiment.measure import timings_of
 from iree_insight.experiment.profiler import Event, profiling_flag, read_profile
@@ -26,7 +26,7 @@ _NAMES_SHOWN = 3
 
 
 def measurement_of(invocation: Invocation, profile: PathLike, device: DeviceDesc) -> Measurement:
-    """`device` is what ran it, on its own cores if IREE's threaded driver was used."""
+    """`device` is what ran it, on its bundle's cores or its own if the driver was threaded."""
     program, path = invocation.program, require_file(profile).absolute()
     if not all(target.is_cpu for target in program.targets):
         raise InsightError("Only the profiles of CPU code are read. estimate() takes any target.")
@@ -39,7 +39,7 @@ def measurement_of(invocation: Invocation, profile: PathLike, device: DeviceDesc
     threaded = not all(event.is_in_order for event in events)
     warm_ups = WARM_UPS if calls >= WARM_UPS + 2 else min(calls - 1, 1)
     timings = timings_of(invocation.execution, events, calls, warm_ups)
-    cores = device.get("NUM_CORES", 1) if threaded else 1
+    cores = (cores_beside(path) or device.get("NUM_CORES", 1)) if threaded else 1
     compiled_for = invocation.model.recipe.device
     return Measurement(
         invocation.binding,

@@ -102,12 +102,14 @@ class Entry(_Record, frozen=True):
     """A public function. `function` indexes `Program.functions`.
 
     It is only right for the sizes that meet its `guards`, which `program/guards.py` describes.
+    `unsigned_results` has the positions of those that the source declares so, which IREE forgets.
     """
 
     name: str
     function: int
     arguments: tuple[Argument, ...]
     guards: tuple[str, ...] = ()
+    unsigned_results: tuple[int, ...] = ()
 
 
 class Global(_Record, frozen=True):

@@ -87,6 +87,13 @@ def test_a_stored_verdict_and_benchmark_answer_without_the_model():
     assert {"narrow_sums", "demoted_values"} <= set(loaded.findings["rule"])
 
 
+def test_a_stored_measurement_adds_up_to_its_whole_call():
+    loaded = ii.load(sample := SAMPLES / "analysis-call-1.insight")
+    [stored], times = member(sample, "body")["measurements"], loaded.measurement
+    assert times["measured_s"].sum() + times.attrs["overhead_s"] == pytest.approx(stored["call_s"])
+    assert loaded._invocation.program.entries[0].unsigned_results == (0,)
+
+
 def test_each_binding_keeps_its_stored_measurement():
     sample = SAMPLES / "analysis-attached-1.insight"
     stored = member(sample, "body")["measurements"]

@@ -83,6 +83,7 @@ def _results():
         "analysis-code": _with_code(),
         "analysis-verified": _verified(),
         "analysis-programs": _programs(),
+        "analysis-call": _with_a_whole_call(),
         "tuning": _tuning(model, pin),
         "matrix-products": matrix,
         "matrix-records": ii.matrix_remarks(_DAMAGED_LOG),
@@ -148,6 +149,16 @@ def _programs():
             node.meta.pop("stack_trace", None)
         torch.export.save(program, f"{name}.pt2")
     return ii.analyze({"prefill": "prefill.pt2", "decode": "decode.pt2"}, device=_DESKTOP)
+
+
+def _with_a_whole_call():
+    """An unsigned result, and a measurement that has the time of the whole call."""
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.UINT8, [8]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Add", ["x", "x"], ["y"])], "twice", [x], [y])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)]), "twice.onnx")
+    a = ii.analyze("twice.onnx", device=_DESKTOP)
+    a.measure()
+    return a
 
 
 def _tuning(model, pin):

@@ -187,7 +187,7 @@ def test_each_model_keeps_its_own_state_and_loads_the_weights(tmp_path):
         script_of(ii.analyze(STATEFUL).bundle(tmp_path / "run")).Model()
 
 
-def test_names_stay_text_and_a_named_size_is_one_size(tmp_path):
+def test_an_onnx_model_keeps_its_names_its_shared_sizes_and_its_unsigned_type(tmp_path):
     names = "self", '"""\nraise SystemExit #'
     tensors = [helper.make_tensor_value_info(n, TensorProto.UINT8, ["n"]) for n in (*names, "z")]
     graph = helper.make_graph(
@@ -195,7 +195,7 @@ def test_names_stay_text_and_a_named_size_is_one_size(tmp_path):
     )
     source = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
     model = script_of(ii.analyze(source).at(dims={"n": 2}).bundle(tmp_path)).Model()
-    assert model(**dict.fromkeys(names, np.uint8([50, 1]))).tolist() == [100, 2]
+    assert model(**dict.fromkeys(names, np.uint8([100, 1]))).tolist() == [200, 2]
     with pytest.raises(ValueError, match="but n is 2 elsewhere"):
         model(np.uint8([1, 2]), np.uint8([1]))
     assert "\nraise" not in (tmp_path / "README.txt").read_text()

@@ -77,6 +77,7 @@ class Function:
     def __init__(self, session: "_Session", facts: Facts) -> None:
         self.name: str = facts["name"]
         self._session, self._guards = session, facts["guards"]
+        self._unsigned_results: list[int] = facts["unsigned_results"]
         self._arguments = [_Argument(one) for one in facts["arguments"]]
         self._function = session.module.lookup_function(self.name)
         self._is_async = self._function.reflection.get("iree.abi.model") == "coarse-fences"
@@ -106,6 +107,8 @@ class Function:
             results = session.invoke(self._function, inputs, self._is_async)
             for array, view in updates:
                 array[...] = session.read(view)
+        for position in self._unsigned_results:
+            results[position] = results[position].view(f"u{results[position].itemsize}")
         return results[0] if len(results) == 1 else tuple(results)
 
     def _in_order(self, values: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
@@ -142,6 +145,7 @@ class _Argument:
         self.is_tensor: bool = facts["is_tensor"]
         self.is_written: bool = facts["is_written"]
         self._shape: list[int | str] = facts["shape"]
+        self._dynamic = [(n, size) for n, size in enumerate(self._shape) if isinstance(size, str)]
         self._dtype = next((one for one in _ELEMENT_TYPES if one.name == facts["dtype"]), None)
 
     def __repr__(self) -> str:
@@ -155,19 +159,16 @@ class _Argument:
         array = np.asarray(value)
         if array.dtype != self._dtype:
             array = self._converted(value, array, self._dtype)
-        if array.ndim != len(self._shape):
-            raise ValueError(f"The model takes {self!r}, and was given the shape {array.shape}.")
-        for wanted, size in zip(self._shape, array.shape, strict=True):
-            if isinstance(wanted, int):
-                if size != wanted:
-                    raise ValueError(
-                        f"The model takes {self!r}, and was given the shape {array.shape}."
-                    )
-            elif sizes.setdefault(wanted, size) != size:
-                raise ValueError(
-                    f"The model takes {self!r}, and was given the shape {array.shape}, but "
-                    f"{wanted} is {sizes[wanted]} elsewhere in the call."
-                )
+        shape, wanted = [*array.shape], self._shape.copy()
+        if len(shape) == len(wanted):
+            for axis, name in self._dynamic:
+                wanted[axis] = sizes.setdefault(name, shape[axis])
+        if shape != wanted:
+            fault = f"The model takes {self!r}, and was given the shape {array.shape}"
+            for axis, name in self._dynamic:
+                if len(shape) == len(wanted) and shape[axis] != sizes[name]:
+                    raise ValueError(f"{fault}, but {name} is {sizes[name]} elsewhere in the call.")
+            raise ValueError(f"{fault}.")
         if not self._shape and array.dtype.kind in "iu":
             sizes[self.name] = int(array)
         return array
@@ -191,9 +192,17 @@ class _Memory:
 
     def __init__(self, view: Any, data: Array, device: Any) -> None:
         self.view, self.data, self.device = view, data, device
-        self.__array_interface__ = data.__array_interface__
-        if data.dtype.isbuiltin != 1:  # A narrow float has no type string of its own.
-            self.__array_interface__.update(typestr=f"|V{data.itemsize}", descr=data.dtype)
+
+    def array(self) -> Array:
+        if self.data.dtype.isbuiltin == 1:
+            self.__array_struct__ = self.data.__array_struct__
+            array = np.asarray(self)
+            del self.__array_struct__
+            return array
+        # A narrow float has no type code, so it needs the slower protocol.
+        described = {"typestr": f"|V{self.data.itemsize}", "descr": self.data.dtype}
+        self.__array_interface__ = self.data.__array_interface__ | described
+        return np.asarray(self)
 
     def __del__(self) -> None:
         del self.data, self.view  # A buffer must go before its device does.
@@ -207,6 +216,9 @@ class _Session:
         self._is_cpu = facts["drivers"] == ["cpu"]
         # A buffer that is shared with the model's state could change under the caller's hands.
         self._shares_memory = self._is_cpu and not facts["has_state"]
+        # Once it has freed so large a block, glibc reuses the memory of smaller ones. Otherwise
+        # each step of a growing cache would get fresh pages, and pay for their faults.
+        np.empty(31 << 20, _BYTE)
         instance = runtime.VmInstance()
         devices = [_device(driver, facts, cores) for driver in facts["drivers"]]
         self.device = devices[0]
@@ -244,7 +256,8 @@ class _Session:
 
     def view_of(self, array: Array) -> Any:
         """The buffer view that this array is, if it is a whole result of this model."""
-        memory: object = array.base
+        base: object = array.base
+        memory = base[0] if isinstance(base, tuple) else base
         if not isinstance(memory, _Memory) or memory.device is not self.device:
             return None
         is_whole = array.shape == memory.data.shape and array.dtype == memory.data.dtype
@@ -260,7 +273,7 @@ class _Session:
             data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
             buffer = self.device.allocator.allocate_buffer_copy(*place, self.device, data)
         if self._is_cpu:
-            buffer.map().asarray(array.shape, array.dtype)[...] = array
+            _mapped(buffer, array.shape, array.dtype)[...] = array
         return runtime.HalBufferView(buffer, array.shape, _ELEMENT_TYPES[array.dtype])
 
     def read(self, view: Any) -> Array:
@@ -275,8 +288,15 @@ class _Session:
             )
             data: Array = runtime.DeviceArray(self.device, flat).to_host()
             return data.view(dtype).reshape(shape).copy()
-        data = view.map().asarray(shape, dtype)
-        return np.asarray(_Memory(view, data, self.device)) if self._shares_memory else data.copy()
+        data = _mapped(view, shape, dtype)
+        return _Memory(view, data, self.device).array() if self._shares_memory else data.copy()
+
+
+def _mapped(buffer: Any, shape: tuple[int, ...], dtype: "np.dtype[Any]") -> Array:
+    """The runtime's own `asarray` is five times slower, but some releases let only that write."""
+    mapping = buffer.map()
+    data: Array = np.ndarray(shape, dtype, mapping)
+    return data if data.flags.writeable else mapping.asarray(shape, dtype)
 
 
 def _existing(name: str) -> str:

@@ -27,6 +27,7 @@ class Declared(NamedTuple):
 
     arguments: Sequence[DeclaredArgument] = ()
     guards: tuple[str, ...] = ()
+    unsigned_results: tuple[int, ...] = ()
 
 
 def read_declared(compiler: Compiler) -> dict[str, Declared]:
@@ -44,8 +45,13 @@ def read_declared(compiler: Compiler) -> dict[str, Declared]:
                 DeclaredArgument(name, mlir.tensor_type(value.type), dims)
                 for (name, dims), value in zip(names, arguments, strict=True)
             ]
-            found[mlir.text(op, "sym_name")] = Declared(declared, conditions)
+            found[mlir.text(op, "sym_name")] = Declared(declared, conditions, _unsigned_results(op))
     return found
+
+
+def _unsigned_results(function: ir.Operation) -> tuple[int, ...]:
+    results = map(mlir.tensor_type, function.attributes["function_type"].value.results)
+    return tuple(n for n, one in enumerate(results) if one and one.dtype.startswith("ui"))
 
 
 def _torch_shapes(
@@ -89,7 +95,9 @@ def read_entries(host: Host, declared: dict[str, Declared]) -> tuple[Entry, ...]
             continue
         source = declared.get(name, Declared())
         arguments = _arguments(op, source.arguments, host)
-        entries[name] = Entry(name, host.index[symbol, "call"], arguments, source.guards)
+        entries[name] = Entry(
+            name, host.index[symbol, "call"], arguments, source.guards, source.unsigned_results
+        )
     return tuple(entries.values())
 
 
