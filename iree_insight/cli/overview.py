@@ -98,6 +98,9 @@ def _print_measurement(invocation: Invocation) -> None:
     least = "at least " if len(known) < len(times) else ""
     console().print(f"\nA call's commands took {least}{format_seconds(total)}", style="bold")
     console().print(shown)
+    if taken.call_s is not None and (overhead_s := taken.overhead_s) is not None:
+        rest = f"With {format_seconds(overhead_s)} of overhead" if overhead_s >= 0 else "Unprofiled"
+        console().print(f"{rest}, the whole call took {format_seconds(taken.call_s)}.")
 
 
 def _print_findings(invocation: Invocation) -> None:

@@ -18,6 +18,7 @@ from iree_insight.experiment.bundle_facts import _guards
 from iree_insight.program import dimensions
 from iree_insight.program.schema import Argument, Entry
 from iree_insight.program.types import TensorType
+from tests.inputs import run
 
 SOURCE = """
 func.func @add(%x: tensor<?x4xf32>, %y: tensor<4xf32>) -> tensor<?x4xf32> {
@@ -64,6 +65,7 @@ func.func @count() -> tensor<4xf32> {
   return %new : tensor<4xf32>
 }
 """
+VULKAN = "--iree-hal-target-device=vulkan"
 X, Y = np.arange(12, dtype=np.float32).reshape(3, 4), np.float32([1, 2, 3, 4])
 
 
@@ -164,8 +166,10 @@ def test_writing_to_a_result_leaves_the_weights_alone(model):
     assert model.table().tolist() == [3, 1, 4, 1]
 
 
-@pytest.mark.parametrize("flags", [(), "--iree-execution-model=async-external"])
+@pytest.mark.parametrize("flags", ["", "--iree-execution-model=async-external", VULKAN])
 def test_an_argument_that_the_model_updates_is_updated(flags, tmp_path):
+    if flags == VULKAN and "vulkan://" not in run("iree-run-module", "--list_devices").stdout:
+        pytest.skip("There is no Vulkan device. Debian's mesa-vulkan-drivers has one.")
     model = script_of(ii.analyze(IN_PLACE, flags=flags).bundle(tmp_path)).Model()
     facts = json.loads((tmp_path / "model.json").read_text())
     assert [one["is_written"] for one in facts["functions"][0]["arguments"]] == [True, False]

@@ -283,13 +283,20 @@ class _Session:
         if 0 in shape:
             return np.empty(shape, dtype)
         if not self._is_cpu:
-            flat = runtime.HalBufferView(
-                view.get_buffer(), [view.byte_length], _ELEMENT_TYPES[_BYTE]
-            )
-            data: Array = runtime.DeviceArray(self.device, flat).to_host()
-            return data.view(dtype).reshape(shape).copy()
+            return _mapped(self._on_the_host(view.get_buffer()), shape, dtype).copy()
         data = _mapped(view, shape, dtype)
         return _Memory(view, data, self.device).array() if self._shares_memory else data.copy()
+
+    def _on_the_host(self, buffer: Any) -> Any:
+        staging = self.device.allocator.allocate_buffer(
+            runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE,
+            runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED,
+            buffer.byte_length(),
+        )
+        done = self.device.create_semaphore(0)
+        self.device.queue_copy(buffer, staging, [], [(done, 1)])
+        done.wait(1)
+        return staging
 
 
 def _mapped(buffer: Any, shape: tuple[int, ...], dtype: "np.dtype[Any]") -> Array:
