@@ -21,7 +21,8 @@ def account_of(invocation: Invocation, verified: Sequence[str]) -> Account:
     model, made = invocation.model, invocation.program.provenance
     bound = {name: size for name, size in invocation.dims.items() if size is not None}
     if entry := invocation.execution.entry:
-        bound |= {entry.arguments[n].name: int(v) for n, v in invocation.binding.values.items()}
+        values = invocation.binding.values.items()
+        bound |= {entry.arguments[n].name: v for n, v in values if isinstance(v, int)}
     options = [
         *(f"--pin={name}={size}" for name, size in made.pin.items()),
         *([f"--function={invocation.function}"] if len(model.functions) > 1 else []),
