@@ -22,6 +22,7 @@ _FUNCTIONS = {
     "math.exp": "exponential",
     "math.tanh": "hyperbolic_tangent",
     "math.erf": "error_function",
+    "math.log": "logarithm",
     "math.sqrt": "square_root",
     "math.absf": "__builtin_elementwise_abs",
     "math.floor": "round_down",

@@ -281,7 +281,7 @@ LAYERS = {
     "integer matmul": ("matmul", integer_matmul),
     **{
         kind: ("elementwise", lambda g, kind=kind: function(g, kind))
-        for kind in ("Exp", "Tanh", "Erf")
+        for kind in ("Exp", "Tanh", "Erf", "Log")
     },
 }
 

@@ -60,7 +60,11 @@ def wrong_layers(graph, model, folder, runner=None):
     def agree(name, ours, theirs):
         if ours.dtype.kind != "f":
             return np.array_equal(ours, theirs)
-        limits = {"rtol": 2e-6, "atol": 1e-37} if name in ("Exp", "Tanh", "Erf") else {"atol": 2e-4}
+        limits = (
+            {"rtol": 2e-6, "atol": 1e-37}
+            if name in ("Exp", "Tanh", "Erf", "Log")
+            else {"atol": 2e-4}
+        )
         return ours.shape == theirs.shape and np.allclose(ours, theirs, equal_nan=True, **limits)
 
     names = [name for name, _ in graph.expected.values()]

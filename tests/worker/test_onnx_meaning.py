@@ -97,3 +97,24 @@ def test_an_op_that_the_importer_expands_leads_to_its_node():
     model = parsed("(float[2,3,8,8] x) => (float[2,3,8,8] y) { y = MeanVarianceNormalization(x) }")
     model.graph.node[0].name = "/block/norm"
     assert set(ii.analyze(model).commands["source"]) == {"/block/norm"}
+
+
+def test_the_ops_that_iree_gets_wrong_give_onnx_runtimes_answers():
+    model = parsed(
+        """(float[2,12,5,6] x, float[1,8,h,w] y, float[8] scale, float[8] bias)
+        => (float[?,?,?,?] a, float[?,?,?,?] b, float[?,?,?,?] c,
+            float[?,?,?,?] d, float[?,?,?,?] e) {
+          a = DepthToSpace <blocksize = 2, mode = "CRD"> (x)
+          b = DepthToSpace <blocksize = 2, mode = "CRD"> (y)
+          c = AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1],
+                           ceil_mode = 1, count_include_pad = 1> (x)
+          d = AveragePool <kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1,
+                           count_include_pad = 1> (x)
+          e = InstanceNormalization(y, scale, bias)
+        }""",
+        opset=19,
+    )
+    shapes = (2, 12, 5, 6), (1, 8, 3, 7), (8,), (8,)
+    inputs = [np.random.default_rng(0).normal(size=shape).astype("f") for shape in shapes]
+    outputs = ii.analyze(model).verify(inputs).query("kind == 'output'")
+    assert outputs["status"].tolist() == ["agrees"] * 5

@@ -1,4 +1,4 @@
-// The functions of a layer's arithmetic. The polynomials are minimax fits, good to 4 parts in 10^7.
+// The functions of a layer's arithmetic. Each is good to about 4 parts in 10^7.
 template <int N> using Floats32 = Vec<float, N>;
 
 // These two give `b` where `a` is NaN.
@@ -64,6 +64,15 @@ template <int N> INLINE Floats32<N> exponential(Floats32<N> x) {
   const auto r = x - n * 0.693145752f - n * 1.42860677e-6f;
   return reinterpret<float>(reinterpret<int>(shifted) << 23) *
          polynomial(r, 2.0f, 1.99999941f, 0.99998299f, 0.333352724f, 0.0837958626f, 0.0165806284f);
+}
+
+// x is 2^n * m, with m within a factor of sqrt(2) of 1. Then log m is 2 atanh((m - 1) / (m + 1)).
+template <int N> INLINE Floats32<N> logarithm(Floats32<N> x) {
+  using V = Floats32<N>;
+  const auto n = (reinterpret<int>(x) - 0x3f3504f3) >> 23;
+  const V m = reinterpret<float>(reinterpret<int>(x) - (n << 23)), t = (m - 1.0f) / (m + 1.0f);
+  const V y = convert<float>(n) * 0.693147181f + t * polynomial(t * t, 2.0f, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9);
+  return x == 0.0f ? V(-__builtin_inff()) : x < 0.0f ? V(__builtin_nanf("")) : x < __builtin_inff() ? y : x;
 }
 
 template <class V> INLINE V hyperbolic_tangent(V x) {

@@ -11,10 +11,10 @@ from iree.compiler.extras import onnx_importer
 
 from iree_insight.errors import InsightError
 from iree_insight.toolchain.request import Request
+from iree_insight.worker.importers.onnx_faults import avoid_faults
 from iree_insight.worker.importers.onnx_functions import inline_functions
 from iree_insight.worker.importers.onnx_nodes import all_nodes, failure, node_name
 from iree_insight.worker.importers.onnx_quantized import (
-    avoid_quantized_faults,
     expand_quantized_ops,
     has_channels_last,
 )
@@ -154,7 +154,7 @@ def prepare(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
             raise failure(what, error) from None
         name_nodes(model)
     model = _inferred(model, name)
-    return _inferred(model, name) if avoid_quantized_faults(model) else model
+    return _inferred(model, name) if avoid_faults(model) else model
 
 
 def _inferred(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
