@@ -8,7 +8,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+
+from iree_insight.derived import derived
 
 # What a size that is known only in a call counts as, where layouts and costs are compared.
 _NOMINAL_SIZE = 100
@@ -21,7 +22,8 @@ class Loop:
     name: str
     extent: "Index"
 
-    @cached_property
+    @property
+    @derived
     def key(self) -> str:
         return f"{self.name}<{self.extent.key}"
 
@@ -43,7 +45,8 @@ class Quotient:
     dividend: "Index"
     divisor: "Index"
 
-    @cached_property
+    @property
+    @derived
     def key(self) -> str:
         return f"({self.dividend.key})/({self.divisor.key})"
 
@@ -159,17 +162,20 @@ class Index:
             if isinstance(atom, Quotient):
                 yield from (*atom.dividend.atoms(), *atom.divisor.atoms())
 
-    @cached_property
+    @property
+    @derived
     def loops(self) -> frozenset[Loop]:
         own = frozenset(atom for atom in self.atoms() if isinstance(atom, Loop))
         return own.union(*(atom.loops for atom in self.atoms() if isinstance(atom, Computed)))
 
-    @cached_property
+    @property
+    @derived
     def quotients(self) -> frozenset[Quotient]:
         """Those that change with a loop."""
         return frozenset(a for a in self.atoms() if isinstance(a, Quotient) and a.dividend.loops)
 
-    @cached_property
+    @property
+    @derived
     def is_not_negative(self) -> bool:
         """Whether that is certain, for every value of its loops."""
         least = ZERO

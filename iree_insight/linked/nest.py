@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from iree_insight.derived import derived
 from iree_insight.linked.expression import Buffer, Guards, Node, Rebuilder, find, walk
 from iree_insight.linked.index import Index, Loop, Quotient, flattened, points
 
@@ -32,11 +32,13 @@ class Nest:
     def values(self) -> list[Node]:
         return [store.value for store in self.stores]
 
-    @cached_property
+    @property
+    @derived
     def reductions(self) -> list[Node]:
         return find("reduce", self.values)
 
-    @cached_property
+    @property
+    @derived
     def quotients(self) -> list[Quotient]:
         own = [index for store in self.stores for index in (store.offset, *store.guards)]
         return quotients_in(self.values, own)

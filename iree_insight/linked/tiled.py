@@ -273,9 +273,10 @@ class Tiled:
             self._weights(inner, is_stale)
             self._finish(inner)
             panels = first_panel, last_panel or inner.index(self.panels)
-            sizes = ", ".join([*panels, inner.index(depth.extent), inner.index(step)])
+            in_a_row = "0" if style.packs_in_the_call else inner.index(self.panels)
+            sizes = ", ".join([*panels, in_a_row, inner.index(depth.extent), inner.index(step)])
             inner.add(
-                f"contract<Shape, {style.block}, {str(not style.packs_in_the_call).lower()}>(",
+                f"contract<Shape, {style.block}>(",
                 f"    first_row, row_count, {sizes}, locate, shift, weights, finish);",
             )
 

@@ -93,26 +93,28 @@ INLINE inline long block_start(long block, long rows, long blocks, long tile) {
   return least(quotient((rows + tile - 1) / tile * block, blocks) * tile, rows);
 }
 
-// At most BLOCK rows, times some panels. If the panels lie IN_A_ROW, each is fetched during the last.
+// At most BLOCK rows, times some panels. So many lie `in_a_row`, and each is fetched during the last.
+// Nothing beyond them is fetched, since that is slow where no memory is mapped.
 //   locate(row, taps) writes the row's pointer for each tap, ROWS apart.
 //   shift(panel) is how far the panel's group lies from those pointers.
 //   weights(panel) is the packed panel.
 //   finish(panel, top, bottom, sums) takes the sums of those rows.
-template <class T, int BLOCK, bool IN_A_ROW>
-INLINE void contract(long first_row, long rows, long first_panel, long last_panel, long depth, long step,
-                     auto locate, auto shift, auto weights, auto finish) {
+template <class T, int BLOCK>
+INLINE void contract(long first_row, long rows, long first_panel, long last_panel, long in_a_row, long depth,
+                     long step, auto locate, auto shift, auto weights, auto finish) {
   const long tiles = (rows + T::ROWS - 1) / T::ROWS;
   const void *table[BLOCK / T::ROWS][T::TAPS * T::ROWS];
   for (long tile = 0; tile < tiles; tile++)
     _Pragma("nounroll") for (long i = 0; i < T::ROWS; i++) // The last tile repeats its last row.
       locate(first_row + least(tile * T::ROWS + i, rows - 1), table[tile] + i);
   const long fetches = T::TAPS * (depth / T::UNROLLED), bytes = T::TAPS * depth * T::WIDTH * 4;
-  const long ahead_step = IN_A_ROW ? least(quotient(bytes, tiles * fetches) + 1, 64) : 0;
+  const long pace = least(quotient(bytes, tiles * fetches), 64);
   _Pragma("nounroll") for (long panel = first_panel; panel < last_panel; panel++) {
     const auto *packed = (const typename T::Word *)weights(panel);
+    const long ahead_step = panel + 1 < in_a_row ? pace : 0;
     _Pragma("nounroll") for (long tile = 0; tile < tiles; tile++) {
       typename T::Sums sums[T::ROWS];
-      const char *ahead = (const char *)packed + (IN_A_ROW ? bytes + tile * fetches * ahead_step : 0);
+      const char *ahead = (const char *)packed + (ahead_step ? bytes + tile * fetches * ahead_step : 0);
       T::multiply(table[tile], shift(panel), packed, depth, step, ahead, ahead_step, sums);
       const long top = first_row + tile * T::ROWS;
       finish(panel, top, least(top + T::ROWS, first_row + rows), sums);

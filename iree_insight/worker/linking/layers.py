@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import xxhash
 from iree.compiler import ir
 
+from iree_insight.derived import derived
 from iree_insight.linked import rivals
 from iree_insight.linked.attention import attention_of
 from iree_insight.linked.expression import Node, find, widest_load
@@ -38,7 +38,8 @@ class Layer:
     rivals: Callable[[], rivals.Rivals]
     repeats: Index = Index.of(1)  # noqa: RUF009
 
-    @cached_property
+    @property
+    @derived
     def key(self) -> str:
         """From its structure, types and shapes. No name, weight or layout has a part in it."""
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from iree.compiler import ir
 
+from iree_insight.derived import derived
 from iree_insight.linked.cpu import FEATURES, TRIPLES, Cpu
 from iree_insight.linked.index import Index, points
 from iree_insight.linked.kernel import Kernel, write_kernel
@@ -90,7 +90,8 @@ class Plan:
         for inner in (one for op in nested for region in op.regions for one in region.blocks):
             yield from self._layers(inner, excluded)
 
-    @cached_property
+    @property
+    @derived
     def kernels(self) -> dict[Layer, Chosen]:
         """Layers that come to the same code share a symbol."""
         found, symbols = {}, dict[str, str]()

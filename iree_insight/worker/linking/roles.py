@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
+from iree_insight.derived import derived
 from iree_insight.linked.expression import BYTES
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.initializers import globals_of
@@ -44,12 +45,14 @@ class Generic:
         pairs = zip(self.operands, self.arguments, strict=True)
         return [operand for operand, argument in pairs if any(True for _ in argument.uses)]
 
-    @functools.cached_property
+    @property
+    @derived
     def has_window(self) -> bool:
         results = (one for map in self.maps for one in map.results)
         return any(isinstance(one, ir.AffineBinaryExpr) for one in results)
 
-    @functools.cached_property
+    @property
+    @derived
     def rereads(self) -> bool:
         """Whether its sum uses an element for several results, as a matmul or a window does."""
         walks = {frozenset(loops_of(map)) for map in self.maps[: self.first_output]}
