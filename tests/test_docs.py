@@ -11,11 +11,21 @@ from nbclient import NotebookClient
 
 import iree_insight as ii
 from iree_insight.cli import main
+from tests import tiny_chat_model
 from tests.inputs import CASES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+CHAT_GUIDE, CHAT_NOTEBOOK = ROOT / "docs/guide/chat-model.md", ROOT / "notebooks/6_chat_model.ipynb"
+# Rounding to 255 levels errs by under 1% of a weight's size, and a few layers add that up.
+CHAT_CHECK = """
+assert rows.attrs["passed"]
+assert small.summary["parameter_bytes"] < 0.3 * a.summary["parameter_bytes"]
+assert len(reply) > 8
+expected = lm(torch.tensor([prompt + reply])).logits[0, -1]
+assert (torch.tensor(logits) - expected).norm() < 0.1 * expected.norm()
+"""
 
 
 def fences(page, language):
@@ -37,7 +47,7 @@ def test_the_examples_run(page, tmp_path):
     assert finished.returncode == 0, finished.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
+@pytest.mark.parametrize("page", [*PAGES, CHAT_GUIDE], ids=name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
@@ -68,12 +78,22 @@ def test_every_command_and_option_is_documented():
         assert [word for word in wanted if word not in manual] == []
 
 
+def test_the_chat_guide_has_the_code_that_its_notebook_runs():
+    cells = nbformat.read(CHAT_NOTEBOOK, as_version=4).cells
+    code = [cell.source + "\n" for cell in cells if cell.cell_type == "code"]
+    assert fences(CHAT_GUIDE, "python") == code
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name)
 def test_the_notebooks_are_stored_bare_and_run(path, tmp_path, request):
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
     if "hf_hub_download" in path.read_text("utf-8"):
         request.getfixturevalue("quantized_minilm")  # It skips where there is no model hub.
+    if path == CHAT_NOTEBOOK:
+        pytest.importorskip("transformers")
+        tiny_chat_model.write(tmp_path)
+        notebook.cells.append(nbformat.v4.new_code_cell(CHAT_CHECK))
     NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [out for cell in notebook.cells for out in cell.get("outputs", ())]
     assert any("application/vnd.jupyter.widget-view+json" in out.get("data", ()) for out in shown)

@@ -1,6 +1,5 @@
 """The results of a call's dispatches, spooled to disk as they come."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from iree_insight.derived import derived
 from iree_insight.output_folder import require_room_for
 from iree_insight.program.arrays import Array
 from iree_insight.program.references import Probe, Result, Step
@@ -29,7 +29,8 @@ class Trace:
     sources: Sequence["Trace"]
     consumers: list["Trace"] = field(default_factory=list)
 
-    @functools.cached_property
+    @property
+    @derived
     def size(self) -> int:
         return int(np.prod(self.step.shape))
 
