@@ -22,8 +22,7 @@ def each_layer_is_right(experiment: Experiment, record: Record) -> bool:
     with process.scratch() as folder:
         try:
             workload = replace(experiment.workload, invocation=record.analysed)
-            subject = Subject(experiment.runner, workload, folder)
-            subject.module = experiment.module(record)._replace(parameters=subject.weights)
+            subject = Subject(experiment.runner, workload, folder, experiment.module(record))
             return verify(subject, reference, None, folder).result.passed
         except MachineLost:
             raise

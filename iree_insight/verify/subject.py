@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from iree_insight.derived import derived
 from iree_insight.errors import InsightError
 from iree_insight.experiment.drivers import devices_of
 from iree_insight.experiment.runner import Call, Module, Runner
@@ -28,9 +29,15 @@ _WITH_NO_FENCES = "--iree-execution-model=async-internal"
 
 
 class Subject:
-    """Nothing is compiled until it is asked for. The files go into a new folder in `folder`."""
+    """Nothing is compiled until it is asked for. The files go into a new folder in `folder`.
 
-    def __init__(self, runner: Runner, workload: Workload, folder: Path) -> None:
+    `built` is the module that ships, if the caller has it already.
+    """
+
+    def __init__(
+        self, runner: Runner, workload: Workload, folder: Path, built: Module | None = None
+    ) -> None:
+        self._built = built
         self.runner, self.workload, self.model = runner, workload, workload.invocation.model
         self.devices = runner.devices_for(workload.invocation, self.model.recipe.device)
         self.folder = Path(tempfile.mkdtemp(dir=folder))
@@ -46,7 +53,8 @@ class Subject:
     def weight_paths(self) -> dict[str, list[str]]:
         return {scope: [*map(str, files)] for scope, files in self.weights.items()}
 
-    @functools.cached_property
+    @property
+    @derived
     def source_weight_paths(self) -> dict[str, list[str]]:
         """As the source declares them, where the module takes them narrow."""
         if not self.model.program.provenance.narrowed:
@@ -55,8 +63,11 @@ class Subject:
         found = source_weight_files(self.model, self.workload.parameters, folder)
         return {scope: [*map(str, files)] for scope, files in found.items()}
 
-    @functools.cached_property
+    @property
+    @derived
     def module(self) -> Module:
+        if self._built:
+            return self._built._replace(parameters=self.weights)
         build_module(self.model, path := self.folder / "module.vmfb")
         return Module(path, self.devices, self.weights)
 
