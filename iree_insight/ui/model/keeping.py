@@ -117,7 +117,8 @@ def _call_of(invocation: Invocation) -> list[str]:
 def _compile_of(invocation: Invocation) -> list[str]:
     made = invocation.program.provenance
     pins = (f"{name}={size}" for name, size in made.pin.items())
-    return [made.sha256, *made.flags, *pins, *made.rewrites]
+    others = [f"{function}={one.digest}" for function, one in made.others.items()]
+    return [made.sha256, *others, *made.flags, *pins, *made.rewrites]
 
 
 def _trials(state: State) -> dict[str, Invocation]:
