@@ -19,6 +19,7 @@ from iree_insight.files import open_text
 from iree_insight.program.narrowing import NarrowedParameter
 from iree_insight.program.schema import Weight
 from iree_insight.toolchain.jobs import announce
+from iree_insight.toolchain.mlir_locations import copy_without_locations, lines_naming
 from iree_insight.toolchain.request import Request
 from iree_insight.worker import compat
 from iree_insight.worker.importers.torch_model import import_torch
@@ -60,6 +61,9 @@ class Compiler:
         self.onnx: OnnxFacts | None = None
         self.torch = import_torch(request) if request.format == "pt2" else None
         self.parsed_file = ""
+        self._is_text = False
+        self._attempted: tuple[str, str] | None = None
+        """The phase that the source had been through, and the last one that was begun."""
         self.statistics: dict[str, str] = {}
         self.matches: dict[str, int] = {}
         self.implementations: dict[str, str] = {}
@@ -107,9 +111,13 @@ class Compiler:
     def advance(self, phase: str, activity: str) -> None:
         """Run IREE's pipeline from the current phase to the end of this one."""
         announce(activity)
+        self._attempt(phase)
         if not self._run_phases(self.module, self.phase, phase):
             raise self._failure()
         self.phase = phase
+
+    def _attempt(self, phase: str) -> None:
+        self._attempted = self._attempted[0] if self._attempted else self.phase, phase
 
     def _run_phases(self, module: ir.Operation, after: str, through: str) -> bool:
         invocation = self._invocation(module)
@@ -165,6 +173,7 @@ class Compiler:
     def schedule_execution(self) -> None:
         """Advance from `flow` to the middle of `stream`, where tensors have sizes in bytes."""
         announce("scheduling commands")
+        self._attempt("stream")
         self.run_passes(",".join(compat.stream_phase_passes(self.flags(), ())[0]))
         self.phase = "stream-async"
 
@@ -218,6 +227,7 @@ class Compiler:
             path.write_bytes(self.request.content)
         with path.open("rb") as stream:
             is_bytecode = stream.read(len(_BYTECODE_MAGIC)) == _BYTECODE_MAGIC
+        self._is_text = not is_bytecode
         self.parsed_file = str(path if is_bytecode else self._as_mlir_reads_text(path))
         try:
             module = compat.parse_file(self.parsed_file, self.context)
@@ -291,24 +301,53 @@ class Compiler:
     def _failure(self, what: str = "IREE cannot compile") -> InsightError:
         """An error for the first diagnostic, since the later ones follow from it."""
         message, places = self._errors[0] if self._errors else ("no diagnostic was given", ())
-        cause = re.sub(
-            r"#hal\.(executable|device)\.target<.*", "the target", message.split("\n")[0]
-        )
-        cause = re.sub(r'\s*\bloc\((callsite|fused|unknown|").*', "", cause)
+        cause = _cause(message)
         lines = [f"{what} {self.request.name}: {cause[:300]}{'…' if len(cause) > 300 else ''}"]
         place = next((p for p in places if p.line or p.name), None)
-        if place is None:
-            return InsightError(lines[0], file=self.request.path)
-        lines.append(f"at {self._describe_place(place)}")
-        if self.onnx is not None:
-            lines.append(f"  {self.onnx.descriptions.get(place.name, '')[:200]}")
-        elif place.file == self.parsed_file:
-            with Path(place.file).open("rb") as stream:
-                text = next((t for n, t in enumerate(stream, 1) if n == place.line), b"")
+        is_own = place is not None and place.line and place.file == self.parsed_file
+        line = place.line if place and is_own else self._line_in_text(message, place)
+        if place is not None:
+            lines.append(f"at {self._describe_place(place)}")
+            if self.onnx is not None:
+                lines.append(f"  {self.onnx.descriptions.get(place.name, '')[:200]}")
+        if line:
+            lines += [] if is_own else [f"at {self.request.name}:{line}"]
+            with Path(self.parsed_file).open("rb") as stream:
+                text = next((t for n, t in enumerate(stream, 1) if n == line), b"")
             lines.append(f"  {text.strip()[:160].decode(errors='replace')}")
-        own = place.file in ("", self.parsed_file)
-        return InsightError(
-            "\n".join(lines).rstrip(),
-            file=self.request.path if own else place.file,
-            line=place.line or None,
-        )
+        file = self.request.path
+        if place and place.file and not line:
+            file, line = place.file, place.line
+        return InsightError("\n".join(lines).rstrip(), file=file, line=line or None)
+
+    def _line_in_text(self, message: str, place: Place | None) -> int | None:
+        """The line of the source's op that has the error, where its `loc` names another place.
+
+        If that location is on several lines or on none, a copy with no locations is made to fail.
+        """
+        if not self._is_text or not self._errors:
+            return None
+        source, copy = Path(self.parsed_file), self.folder / "unlocated.mlir"
+        named = lines_naming(source, place.file, place.line, place.name) if place else []
+        if len(named) != 1 and copy_without_locations(source, copy):
+            cause = _cause(message)
+            for again in self._diagnostics_of(copy):
+                lines = [one.line for one in again.places if one.file == str(copy)]
+                if lines and _cause(again.message) == cause:
+                    return lines[0]
+        return next(iter(named), None)
+
+    def _diagnostics_of(self, source: Path) -> list[Diagnostic]:
+        """Of another text, as far as this compile was going when it failed."""
+        try:
+            module = Compiler.parse_beside(self, source)  # Another compiler's would read a dump.
+        except ir.MLIRError as error:
+            found = error.error_diagnostics
+            return [Diagnostic(one.message, self.places.of(one.location)) for one in found]
+        return self.dry_run(module, *self._attempted) if self._attempted else []
+
+
+def _cause(message: str) -> str:
+    """A diagnostic's first line, without the targets and the locations that it prints."""
+    cause = re.sub(r"#hal\.(executable|device)\.target<.*", "the target", message.split("\n")[0])
+    return re.sub(r'\s*\bloc\((callsite|fused|unknown|").*', "", cause)
