@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from iree_insight.device.description import DEFAULT_MARK
 from iree_insight.device.properties import PROPERTIES, TYPES, Property
 from iree_insight.device.values import MAX_ID, MAX_KEY_LENGTH, NAME_PATTERN, NUMBER_PATTERN
 
@@ -33,6 +34,11 @@ def json_schema() -> Schema:
             "TYPE": kind | {"doNotSuggest": True},
             "Description": text,
             "DESCRIPTION": text | {"doNotSuggest": True},
+            DEFAULT_MARK: {
+                "enum": [1, "1"],
+                "title": "Default device",
+                "description": "The file stands for this device, and not for its lowest ID.",
+            },
             **{key: _property(known) for key, known in PROPERTIES.items()},
         },
         "additionalProperties": {

@@ -9,6 +9,8 @@ export interface Host {
   send?(request: Request): void;
   /** Shows a line of the user's source, where the host has an editor. */
   reveal?(file: string, line: number): void;
+  /** Goes to the source of a row, whether or not the dashboard has its excerpt. */
+  goTo?(choice: Choice): void;
   /** Opens text in an editor, as a read-only document of this name. */
   show?(name: string, text: string): void;
   /** Writes a file for the user, where the host allows no download. */

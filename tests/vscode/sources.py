@@ -56,3 +56,13 @@ UNSUPPORTED = """func.func @main(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor<
   return %1 : !torch.vtensor<[4],f32>
 }
 """
+
+# As a framework exports it. The op on line 5 is unknown, and m.py is not on this machine.
+LOCATED = """#twist = loc("twist"("/src/m.py":40:8))
+func.func @main(%x: !torch.vtensor<[4],f32> loc("x")) -> !torch.vtensor<[4],f32> {
+  %0 = torch.aten.relu %x : !torch.vtensor<[4],f32> -> !torch.vtensor<[4],f32> loc(FIRST)
+  // A comment may have a loc( that is never closed.
+  %1 = torch.operator "acme.twist"(%0) : (!torch.vtensor<[4],f32>) -> !torch.vtensor<[4],f32> loc(OWN)
+  return %1 : !torch.vtensor<[4],f32> loc(unknown)
+} loc(unknown)
+"""  # noqa: E501

@@ -11,6 +11,8 @@ import psutil
 import pytest
 
 import iree_insight as ii
+from iree_insight.device.description import with_default
+from iree_insight.program.schema import Origin
 from iree_insight.toolchain.programs import iree_program
 from iree_insight.ui.core import bundle
 from iree_insight.ui.vscode.server import PROTOCOL
@@ -61,6 +63,12 @@ class Client:
 
     def edit(self, view, edit, value, **rest):
         self.ask("edit", view=view, edit={"edit": edit, "value": value, **rest})
+
+    def devices(self, view):
+        """The text that the editor's Save JSON sends."""
+        self.edit(view, "sync", None)
+        [editor] = [b for b in self.documents[view]["parts"]["device"] if b["kind"] == "editor"]
+        return editor["files"][0][2]
 
     def figure(self, view, part, label):
         self.edit(view, "sync", None)
@@ -220,6 +228,99 @@ def test_mistakes_in_a_device_file_are_found_while_it_is_half_typed(server):
         ('"num_cores"', '"NUM_CORES"'),
         ('"0"', "2"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "own"),
+    [('"/src/m.py":39:8', "#twist"), ("#twist", "#twist"), ("unknown", "unknown")],
+)
+def test_an_error_in_mlir_with_locations_is_at_the_line_of_its_op(server, folder, first, own):
+    text = sources.LOCATED.replace("FIRST", first).replace("OWN", own)
+    source = written(folder / "located.mlir", text)
+    [problem] = server.refusal("open", view=30, files=[source])["problems"]
+    assert (problem["file"], problem["line"]) == (str(source), 5)
+    assert ("/src/m.py:40:8" in problem["message"]) == (own == "#twist")
+
+
+def test_an_op_that_does_not_verify_is_found_whatever_its_location(server, folder):
+    text = re.sub(r"(f32>)$", r"\1 loc(unknown)", DOUBLE, flags=re.MULTILINE)
+    source = written(folder / "wrong.mlir", text.replace("-> tensor<?x250", "-> tensor<?x251"))
+    [problem] = server.refusal("open", view=30, files=[source])["problems"]
+    assert (problem["file"], problem["line"]) == (str(source), 3)
+
+
+def test_a_finding_and_a_row_in_mlir_with_locations_lead_to_the_line_of_their_op(server, folder):
+    lines = sources.WAITS.splitlines()
+    lines[4] += ' loc("read"("/src/m.py":70:1))'
+    source = written(folder / "exported.mlir", "\n".join(lines))
+    server.ask("open", view=31, files=[source], shown=False)
+    problems = {one["rule"]: one for one in server.ask("inspect", view=31)["problems"]}
+    assert (problems["mid_call_syncs"]["file"], problems["mid_call_syncs"]["line"]) == (
+        str(source),
+        5,
+    )
+    origin = Origin(("read",), file="/src/m.py", line=70)
+    found = server.ask("locate", view=31, choice={"origin_id": origin.id})
+    assert found == {"file": str(source), "line": 5}
+
+
+def test_a_saved_description_has_the_user_s_edits_and_none_of_the_settings(server, folder):
+    device = ii.DeviceDesc(0, "CPU", "mine", NUM_CORES=2)
+    path = device.write(folder / "mine.json")
+    settings = {"device": "mine.json", "target": TARGET, "vectorWidth": 256}
+    server.ask("open", view=32, files=[written(folder / "p.c", PRODUCT)], settings=settings)
+
+    def saved():
+        plan = server.ask("save_devices", view=32, files=[path], text=server.devices(32))
+        assert plan["others"] == []
+        return [*ii.SystemDesc.from_json(plan["text"])]
+
+    assert saved() == [device]
+    server.edit(32, "vector_width", 512)
+    assert saved() == [device.replace(MAX_VECTOR_WIDTH=512)]
+
+
+def test_a_new_default_device_is_for_new_dashboards_only(server, folder):
+    cpus = [ii.DeviceDesc(id, "CPU", MAX_VECTOR_WIDTH=128 << id) for id in range(2)]
+    path = ii.SystemDesc(cpus).write(folder / "pair.json")
+    request = {"files": [written(folder / "p.c", PRODUCT)]}
+    request["settings"] = {"device": "pair.json", "target": TARGET}
+    held = server.ask("open", view=33, **request)["held"]
+    server.edit(33, "vector_width", 64)
+
+    with_default([cpus[0], cpus[1].replace(NUM_CORES=3)], 1).write(path)
+    server.ask("open", view=33, **request)
+    assert server.figure(33, "header", "Loads") == "32"  # Its own device is unchanged.
+    assert ii.SystemDesc.from_json(server.devices(33))[1]["NUM_CORES"] == 3
+    server.ask("open", view=34, held=held, **request)  # As after a restart.
+    assert server.figure(34, "header", "Loads") == "16"
+    server.ask("open", view=35, **request)
+    assert server.figure(35, "header", "Loads") == "8"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "cause"),
+    [
+        ('"CPU",', '"CPU"', 5, "Not valid JSON"),
+        ('"CPU"', '"CUP"', 4, "CUP"),
+        ('"ID"', '"Id"', 3, "Write 'ID' in place of 'Id'"),
+        ("256", "-256", 5, "MAX_VECTOR_WIDTH"),
+        ("WIDTH", "WIDHT", 5, "Did you mean MAX_VECTOR_WIDTH?"),
+        ("}\n]", '},\n{"ID": 0, "Type": "GPU"}]', 7, "duplicate ID"),
+    ],
+)
+def test_a_typo_in_the_device_file_is_an_error_there_and_the_last_good_device_stays(
+    server, folder, old, new, line, cause
+):
+    path = ii.DeviceDesc(0, "CPU", MAX_VECTOR_WIDTH=256).write(folder / "typo.json")
+    request = {"files": [written(folder / "p.c", PRODUCT)], "view": 36}
+    request["settings"] = {"device": "typo.json", "target": TARGET}
+    assert server.ask("open", **request)["device_problem"] is None
+    written(path, path.read_text().replace(old, new))
+    problem = server.ask("open", **request)["device_problem"]
+    assert (problem["file"], problem["line"], problem["severity"]) == (str(path), line, "error")
+    assert cause in problem["message"]
+    assert server.figure(36, "header", "Loads") == "8"
 
 
 def test_ir_with_no_debug_info_opens_but_has_no_line_for_a_lens(server):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from iree_insight.device.description import parse
+from iree_insight.device.description import SystemDesc, parse
 from iree_insight.errors import InsightError
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.view import Task
@@ -21,14 +21,20 @@ def choices(first: DeviceState, state: DeviceState) -> Iterator[Json]:
 
 
 def set_description(follow: Callable[[D, D], D | Task[D]], state: D, edit: Json) -> D | Task[D]:
-    """This is refused if the dashboard now begins from another description.
+    """This is refused if the dashboard now begins from another device.
 
-    The user has then changed the device's setting or its file, and that is the newer wish.
+    The user has then changed the device's setting or its file, and that is the newer wish. A change
+    to one of the file's other devices wins only over the edits of that device.
     """
-    if edit["began"] != [*_packed(state.editing.now)]:
+    (text, id), (first_text, first_id) = edit["value"], edit["began"]
+    began, now = parse(first_text), state.editing.system
+    if began[first_id] != state.editing.device:
         raise InsightError("The device has been changed since it was edited.")
-    text, id = edit["value"]
-    return follow(state, replace(state, editing=state.editing.moved(parse(text), id)))
+    newer = [one for one in now if one not in began]
+    outdated = {one.id for one in (*newer, *began) if one not in now or one not in began}
+    system = SystemDesc([*newer, *(one for one in parse(text) if one.id not in outdated)])
+    editing = state.editing.moved(system, id if id in system else None)
+    return follow(state, replace(state, editing=editing))
 
 
 class SavedEditing(msgspec.Struct, frozen=True):

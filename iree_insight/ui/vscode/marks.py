@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from iree_insight.errors import InsightError
 from iree_insight.findings import ranked
@@ -12,7 +13,9 @@ from iree_insight.matrix.association import advice
 from iree_insight.matrix.model import Cost, Expression, Lowering
 from iree_insight.matrix.sources import is_matrix_source
 from iree_insight.model.invocation import Invocation
-from iree_insight.ui.core.blocks import Json
+from iree_insight.toolchain import mlir_locations
+from iree_insight.ui.core.blocks import ORIGIN_ID, Json
+from iree_insight.ui.core.handler import Handler
 from iree_insight.ui.core.view import ViewState
 from iree_insight.ui.matrix.state import State as MatrixState
 from iree_insight.ui.model.state import State as AnalysisState
@@ -57,6 +60,29 @@ def _place(file: str | None, line: int | None, source: Path) -> Json | None:
     return None
 
 
+def _in_source(file: str | None, line: int | None, name: str, source: Path) -> Json | None:
+    """The place itself if its file is here, and else the line of the MLIR whose `loc` names it."""
+    if line and (found := _place(file or str(source), line, source)):
+        return found
+    if source.suffix.lower() != ".mlir" or not (line or name):
+        return None
+    lines = mlir_locations.lines_naming(source, file or "", line or 0, name)
+    return {"file": str(source), "line": lines[0]} if lines else None
+
+
+def destination(handler: Handler[Any], choice: Json, sources: Sequence[Path]) -> Json | None:
+    """Where a double click on a row leads. With no line, as in an ONNX model, it is the text."""
+    state = handler.state
+    if isinstance(state, MatrixState) and choice.get("expression"):
+        return _origin(state.lowering.expressions[int(choice["expression"])], sources[0])
+    excerpt = handler.view.excerpt(state, choice.get(ORIGIN_ID) or "")
+    file, line = (excerpt.file, excerpt.line) if excerpt else (None, None)
+    for source in sources:
+        if found := _in_source(file, line, "" if line else choice.get("source") or "", source):
+            return found
+    return {"text": excerpt.text} if excerpt and excerpt.text else None
+
+
 def _top(source: Path) -> Json:
     return {"file": str(source), "line": None}
 
@@ -64,7 +90,7 @@ def _top(source: Path) -> Json:
 def _findings(invocation: Invocation, source: Path) -> Iterator[Json]:
     def place(origin: int) -> Json | None:
         where = invocation.program.origins[origin]
-        return _place(where.file or str(source), where.line, source) if where.line else None
+        return _in_source(where.file, where.line, "".join(where.names[:1]), source)
 
     for row in ranked(invocation):
         cases = row.finding.cases[: _OTHER_CASES + 1]

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from iree_insight._version import __version__
+from iree_insight.device.description import DeviceDesc
 from iree_insight.errors import InsightError
 from iree_insight.files import write_atomically
 from iree_insight.input_guard import guarding
@@ -29,10 +30,14 @@ from iree_insight.ui.core.blockers import triage_of
 from iree_insight.ui.core.blocks import Json, to_json
 from iree_insight.ui.core.export import render_html
 from iree_insight.ui.core.handler import Handler, failure
-from iree_insight.ui.vscode import device_files, marks
+from iree_insight.ui.device.editing import DeviceState, Editing
+from iree_insight.ui.matrix.state import State as MatrixState
+from iree_insight.ui.vscode import device_files, device_setting, marks
+from iree_insight.ui.vscode.device_saving import DeviceSaver
+from iree_insight.ui.vscode.device_setting import HeldDevice
 
 # Raised with any change that the other side must know of. The extension refuses another number.
-PROTOCOL = 2
+PROTOCOL = 3
 _GRACE_S = 2.0
 
 
@@ -59,8 +64,10 @@ class _Request(msgspec.Struct, frozen=True):
     files: tuple[str, ...] = ()
     settings: Json = {}
     choices: list[Json] = []
+    held: HeldDevice | None = None
     shown: bool = True
     edit: Json = {}
+    choice: Json = {}
     request: int = 0
     text: str = ""
 
@@ -77,12 +84,27 @@ class _View:
     unsubscribe: Callable[[], None] = lambda: None
     closed: bool = False
     failed: CompileFailed | None = None
+    held: HeldDevice | None = None
+    saver: DeviceSaver = field(default_factory=DeviceSaver)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def opened(self) -> Handler[Any]:
         if self.handler is None:
             raise InsightError("This dashboard is not open.")
         return self.handler
+
+    @property
+    def editing(self) -> Editing | None:
+        state = self.handler and self.handler.state
+        return state.editing if isinstance(state, DeviceState) else None
+
+    def described(self) -> DeviceDesc | None:
+        """For matrix code, the device before the settings for its target and width went into it."""
+        if not self.handler or not isinstance(self.handler.state, MatrixState):
+            return None
+        if _is_saved(self.files[0]):
+            return None
+        return self.held.device if self.held else DeviceDesc(0, "CPU")
 
     def release(self) -> None:
         if self.handler is not None:
@@ -179,8 +201,11 @@ class Server:
                     _export(view.opened(), Path(request.files[0]))
             case "check_devices":
                 return {"mistakes": device_files.mistakes(request.text)}
-            case "merge_devices":
-                return device_files.merged(request.text, Path(request.files[0]))
+            case "save_devices":
+                path = Path(request.files[0])
+                return view.saver.plan(request.text, path, view.editing, view.described())
+            case "locate":
+                return marks.destination(view.opened(), request.choice, view.files)
             case "close":
                 with view.lock:
                     view.release()
@@ -198,6 +223,14 @@ class Server:
             raise InsightError(f"A setting of IREE Insight has the wrong type: {error}.") from None
         files = [*map(Path, request.files)]
         named = named_files((*settings.model_flags, *settings.matrix_flags))
+        watched = {*files, Path(settings.device)}  # The extension watches these by itself.
+        held, problem = None, None
+        if settings.device and not all(map(_is_saved, files)):
+            setting = settings.device, settings.device_id
+            chosen = view.editing.now.id if view.editing else None
+            held, problem = device_setting.follow(setting, view.held or request.held, chosen)
+            device = held.system if problem else settings.device
+            settings = msgspec.structs.replace(settings, device=device, device_id=held.id)
         with guarding(filter(os.path.isfile, named)) as reads:
             handler = self._open_files(files, settings)
         try:
@@ -213,7 +246,7 @@ class Server:
                 if view.handler and (latest := _choices(view.handler)) != restored:
                     _restore(handler, latest)  # The user has edited in the meantime.
                 view.release()
-                view.handler, view.files = handler, files
+                view.handler, view.files, view.held = handler, files, held
                 view.unsubscribe = handler.subscribe(
                     lambda patch: self._send({"view": request.view, "patch": patch})
                 )
@@ -222,9 +255,15 @@ class Server:
         except BaseException:
             handler.close()
             raise
-        # The extension watches the open files and the device file by itself.
-        watched = {*files, Path(settings.device)}
-        return {"reads": sorted(os.path.abspath(f) for f in reads - watched)}  # noqa: PTH100
+        return {
+            "reads": sorted(os.path.abspath(f) for f in reads - watched),  # noqa: PTH100
+            "held": msgspec.to_builtins(held),
+            "device_problem": problem and marks.errors(problem, [Path(problem.file or "")])[0],
+        }
+
+
+def _is_saved(file: Path) -> bool:
+    return file.suffix.lower() == ".insight"
 
 
 def _choices(handler: Handler[Any]) -> list[Json]:

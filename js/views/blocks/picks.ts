@@ -20,6 +20,11 @@ export function pick(store: Store, picked: Pick): void {
   store.remember(CLICKED, store.selection.origin_id);
 }
 
+/** What a double click does, where the host has an editor. */
+export function goToSource({ host }: Store, choice: Choice): void {
+  if (choice.source || choice.expression) host.goTo?.(choice);
+}
+
 function isSetByProgram(store: Store): boolean {
   const { source, origin_id } = store.selection;
   return !!source && (!origin_id || origin_id !== store.recall(CLICKED));

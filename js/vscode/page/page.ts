@@ -10,6 +10,7 @@ declare function acquireVsCodeApi(): {
 declare const ireeInsight: { webview: typeof webview };
 
 const LABELS: Record<Action, string> = {
+  analyze: "Open the dashboard",
   cancel: "Cancel",
   retry: "Try again",
   triage: "List all blockers",
@@ -37,6 +38,7 @@ function load({ script, style }: Bundle): void {
   receive = ireeInsight.webview(main, {
     send: (request) => vscode.postMessage({ request }),
     reveal: (file, line) => vscode.postMessage({ reveal: { file, line } }),
+    goTo: (choice) => vscode.postMessage({ goTo: choice }),
     save: (name, text) => vscode.postMessage({ save: { name, text } }),
     show: (name, text) => vscode.postMessage({ show: { name, text } }),
     load(take) {
@@ -72,12 +74,13 @@ function show(status: Status | null): void {
       onclick: () => vscode.postMessage({ action }),
     }),
   );
+  const isOutdated = (tone === "idle" || tone === "failed") && main.hasChildNodes();
   aside.replaceChildren(
     make("h1", title),
     make("pre", detail),
     ...(log ? [make("details", make("summary", "Full log"), make("pre", log))] : []),
     ...(triage ? [make("h2", triage.summary), make("ol", ...triage.blockers.map(blocker))] : []),
-    ...(tone !== "busy" && main.hasChildNodes() ? [make("p", OUTDATED)] : []),
+    ...(isOutdated ? [make("p", OUTDATED)] : []),
     make("div", ...buttons),
   );
 }

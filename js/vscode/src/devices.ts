@@ -2,7 +2,7 @@
 import { basename, resolve } from "node:path";
 import * as vscode from "vscode";
 import { PythonFailure } from "./child";
-import type { Mistake } from "./protocol";
+import type { Mistake, Problem, Status } from "./protocol";
 import { type Client, clientId, type Python } from "./python";
 import { settingsFor } from "./settings";
 
@@ -110,22 +110,31 @@ function diagnostic(document: vscode.TextDocument, mistake: Mistake): vscode.Dia
   return Object.assign(new vscode.Diagnostic(range, mistake.message, severity), { source });
 }
 
+export function deviceWarning({ file, message }: Problem): Status {
+  const title = `${basename(file)} has an error, so the last good device stays`;
+  return { tone: "warning", title, detail: message, actions: ["problems"] };
+}
+
 /** What to write over `file`. It asks before it drops a device, and is undefined if cancelled. */
 export async function keepingDevices(
   python: Python,
+  view: number,
   file: string,
   text: string,
 ): Promise<string | undefined> {
-  const merged = await python
+  const save = await python
     .child()
-    .then((child) => child.request("merge_devices", { files: [file], text }))
+    .then((child) => child.request("save_devices", { view, files: [file], text }))
     .catch(() => null); // The user has agreed to overwrite the file, and can save with no Python.
-  if (!merged) return text;
+  if (!save?.kept) return save?.text ?? text;
+  const moved = save.moved.map(
+    ([from, to]) => `If you keep them, this dashboard's device ${from} is saved with the ID ${to}.`,
+  );
   const answer = await vscode.window.showWarningMessage(
     `${basename(file)} has devices that this dashboard lacks.`,
-    { modal: true, detail: merged.others.join("\n") },
+    { modal: true, detail: [...save.others, ...moved].join("\n") },
     "Keep them",
     "Drop them",
   );
-  return answer && (answer === "Keep them" ? merged.text : text);
+  return answer && (answer === "Keep them" ? save.kept : save.text);
 }

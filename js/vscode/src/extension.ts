@@ -2,7 +2,8 @@
 import * as vscode from "vscode";
 import { registerCommands } from "./commands";
 import { registerListings } from "./listings";
-import { DASHBOARD, Memory, SAVED_EDITOR } from "./memory";
+import { DASHBOARD, Memory, MODEL_EDITOR, SAVED_EDITOR } from "./memory";
+import { offerDashboard } from "./offer";
 import type { Session } from "./session";
 import { PANEL_OPTIONS, Sessions } from "./sessions";
 
@@ -12,21 +13,11 @@ export function activate(context: vscode.ExtensionContext): void {
   const dist = vscode.Uri.joinPath(context.extensionUri, "dist");
   const sessions = new Sessions(dist, new Memory(context.workspaceState));
   running = sessions;
-  const saved: vscode.CustomReadonlyEditorProvider = {
-    openCustomDocument(uri) {
-      if (uri.scheme !== "file") throw new Error("IREE Insight reads only files that are on disk.");
-      return { uri, dispose() {} };
-    },
-    resolveCustomEditor({ uri }, view) {
-      sessions.adopt(view, [uri.fsPath]);
-    },
-  };
   context.subscriptions.push(
     registerListings(),
     ...registerCommands(sessions),
-    vscode.window.registerCustomEditorProvider(SAVED_EDITOR, saved, {
-      webviewOptions: PANEL_OPTIONS,
-    }),
+    registerEditor(SAVED_EDITOR, (view, file) => sessions.adopt(view, [file])),
+    registerEditor(MODEL_EDITOR, (view, file) => offerDashboard(view, file, dist, sessions)),
     vscode.window.registerWebviewPanelSerializer(DASHBOARD, {
       async deserializeWebviewPanel(view, state?: { files: Session["files"] }) {
         if (state && !sessions.find(state.files)?.panel) sessions.adopt(view, state.files);
@@ -34,6 +25,23 @@ export function activate(context: vscode.ExtensionContext): void {
       },
     }),
   );
+}
+
+function registerEditor(
+  viewType: string,
+  fill: (view: vscode.WebviewPanel, file: string) => void,
+): vscode.Disposable {
+  const provider: vscode.CustomReadonlyEditorProvider = {
+    openCustomDocument(uri) {
+      if (uri.scheme !== "file") throw new Error("IREE Insight reads only files that are on disk.");
+      return { uri, dispose() {} };
+    },
+    resolveCustomEditor({ uri }, view) {
+      fill(view, uri.fsPath);
+    },
+  };
+  const options = { webviewOptions: PANEL_OPTIONS };
+  return vscode.window.registerCustomEditorProvider(viewType, provider, options);
 }
 
 export async function deactivate(): Promise<void> {

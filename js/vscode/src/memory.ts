@@ -1,15 +1,15 @@
 /** What outlasts a reload of the window: the title and the state of each dashboard that has a tab. */
 import * as vscode from "vscode";
-import type { Edit } from "../../views/document";
+import type { Kept } from "./protocol";
 
 export const DASHBOARD = "ireeInsight.dashboard";
+export const MODEL_EDITOR = "ireeInsight.model";
 export const SAVED_EDITOR = "ireeInsight.saved";
 
-interface Entry {
+interface Entry extends Kept {
   files: string[];
   /** VS Code wakes a restored tab only when it shows. Until then, its title is all that names it. */
   title: string;
-  choices: Edit[];
 }
 
 export class Memory {

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import * as vscode from "vscode";
-import { type Edit, lookup } from "../../views/document";
+import { type Choice, type Edit, lookup } from "../../views/document";
 import type { Patch } from "../../views/schema";
 import { showListing } from "./listings";
 import type { Action, Bundle, FromPage, Place, Status, Target, ToPage } from "./protocol";
@@ -15,6 +15,8 @@ interface Owner {
   loaded(): void;
   edit(edit: Edit): void;
   act(action: Action): void;
+  /** Where a row comes from. With no line to go to, this is its text. */
+  locate(choice: Choice): Promise<Place | { text: string } | null>;
   /** What to write when `text` is saved over a file. It is undefined if the user withdraws. */
   replacing(file: string, text: string): Promise<string | undefined>;
 }
@@ -107,6 +109,7 @@ export class Panel {
     if ("request" in message) this.owner.edit(message.request);
     else if ("action" in message) this.owner.act(message.action);
     else if ("reveal" in message) await this.reveal(message.reveal);
+    else if ("goTo" in message) await this.goTo(message.goTo);
     else if ("save" in message) await this.save(message.save.name, message.save.text);
     else if ("show" in message) await showListing(message.show, this.otherColumn);
     else if ("load" in message) await this.loadFile();
@@ -133,6 +136,14 @@ export class Panel {
       selection: new vscode.Range(at, at),
       preserveFocus,
     });
+  }
+
+  private async goTo(choice: Choice): Promise<void> {
+    const found = await this.owner.locate(choice);
+    const name = (choice.source ?? "source").replace(/[\\/]/g, "∕"); // A node's name is no path.
+    if (!found) vscode.window.showInformationMessage("This has no source on this machine.");
+    else if ("file" in found) await this.reveal(found);
+    else await showListing({ name, ...found }, this.otherColumn);
   }
 
   /** A saved analysis may come from another machine, so the name alone is tried too. */

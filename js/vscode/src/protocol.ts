@@ -1,8 +1,8 @@
 /** The JSON lines of `iree_insight/ui/vscode/server.py`, and the messages of the extension's own page. */
-import type { Edit, Request } from "../../views/document";
+import type { Choice, Edit, Request } from "../../views/document";
 import type { Patch, ShownTriage } from "../../views/schema";
 
-export const PROTOCOL = 2;
+export const PROTOCOL = 3;
 
 /** The views, as the installed Python package has them. */
 export interface Bundle {
@@ -50,6 +50,22 @@ export interface Mistake {
   fix: string;
 }
 
+/** What a dashboard keeps over a restart of Python and a reload of the window. Only Python reads it. */
+export interface Kept {
+  /** The state value. */
+  choices: Edit[];
+  /** The last good device. */
+  held?: object | null;
+}
+
+/** What a save writes. If the file has `others`, `kept` has them too, with some of our IDs `moved`. */
+export interface DeviceSave {
+  text: string;
+  others: string[];
+  moved: [from: number, to: number][];
+  kept: string | null;
+}
+
 export interface Refusal {
   message: string;
   log?: string;
@@ -62,11 +78,12 @@ export interface Methods {
   /**
    * Analyses one file or compares two, in place of what the view held. The user's choices carry
    * over from that, or else from `choices`. If it is `shown`, a patch brings the whole document.
-   * `reads` are the other files that the compile depends on.
+   * `reads` are the other files that the compile depends on. With a `device_problem`, the device is
+   * the one that was `held`.
    */
   open: [
-    { view: number; files: string[]; settings: object; choices: Edit[]; shown: boolean },
-    { reads: string[] },
+    Kept & { view: number; files: string[]; settings: object; shown: boolean },
+    { reads: string[]; held: object | null; device_problem: Problem | null },
   ];
   /** The result is null during a drag. `choices` holds the state value, which only Python reads. */
   edit: [{ view: number; edit: Edit }, { choices: Edit[] } | null];
@@ -76,8 +93,10 @@ export interface Methods {
   /** Writes the report to the one file. */
   export: [{ view: number; files: [string] }, null];
   check_devices: [{ text: string }, { mistakes: Mistake[] }];
-  /** The devices that saving `text` over the one file would drop, and the text with them in it. */
-  merge_devices: [{ files: [string]; text: string }, { others: string[]; text: string } | null];
+  /** For saving `text` as the one file. The result is null if that is no description. */
+  save_devices: [{ view: number; files: [string]; text: string }, DeviceSave | null];
+  /** Where a row comes from. With no line to go to, the result is its text. */
+  locate: [{ view: number; choice: Choice }, Place | { text: string } | null];
   close: [{ view: number }, null];
   cancel: [{ request: number }, null];
 }
@@ -89,7 +108,7 @@ export type Line =
   | { id: number; result: unknown }
   | { id?: number; error: Refusal };
 
-export type Action = "cancel" | "retry" | "triage" | "problems" | "settings" | "python";
+export type Action = "analyze" | "cancel" | "retry" | "triage" | "problems" | "settings" | "python";
 
 /** A block of a dashboard. */
 export interface Target {
@@ -99,7 +118,7 @@ export interface Target {
 
 /** What the page says in place of the dashboard, or above it. */
 export interface Status {
-  tone: "busy" | "idle" | "failed";
+  tone: "busy" | "idle" | "failed" | "warning";
   title: string;
   detail?: string;
   log?: string;
@@ -119,6 +138,7 @@ export type FromPage =
   | { ready: true }
   | { request: Request }
   | { reveal: Place }
+  | { goTo: Choice }
   | { save: { name: string; text: string } }
   | { show: { name: string; text: string } }
   | { load: true }

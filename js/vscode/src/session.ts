@@ -4,11 +4,11 @@ import * as vscode from "vscode";
 import type { Edit } from "../../views/document";
 import type { Patch } from "../../views/schema";
 import { type Child, Failure, PythonFailure, type Watch } from "./child";
-import { keepingDevices } from "./devices";
+import { deviceWarning, keepingDevices } from "./devices";
 import type { MarkBoard } from "./marks";
 import { namesOf } from "./names";
 import { Panel, plain } from "./panel";
-import type { Action, Refusal, Status } from "./protocol";
+import type { Action, Kept, Problem, Refusal, Status } from "./protocol";
 import { type Client, clientId, type Python } from "./python";
 import { exportReport } from "./report";
 import { openSettings, settingsFor } from "./settings";
@@ -25,7 +25,7 @@ export interface Surroundings {
   /** Tells of a failure that has no panel to show in. */
   warn(failure: PythonFailure): void;
   /** Keeps the dashboard's state over a reload of the window. */
-  remember(choices: Edit[]): void;
+  remember(kept: Kept): void;
 }
 
 export class Session implements Client, vscode.Disposable {
@@ -48,6 +48,8 @@ export class Session implements Client, vscode.Disposable {
   private settings = "";
   /** The source no longer compiles, so the marks of the older analysis would mislead. */
   private broken = false;
+  /** The device file's error, while the last good device stands in for it. */
+  private deviceProblem: Problem | null = null;
   /** The page sends no other edit until it has the answer to this one. */
   private unanswered: Edit | undefined;
 
@@ -55,7 +57,7 @@ export class Session implements Client, vscode.Disposable {
     readonly files: [string] | [string, string],
     private readonly around: Surroundings,
     /** The dashboard's state, kept here so that it outlives the child. */
-    public choices: Edit[],
+    public kept: Kept,
   ) {
     around.python.add(this);
   }
@@ -70,7 +72,9 @@ export class Session implements Client, vscode.Disposable {
       loaded: () => this.child && this.edit({ edit: "sync" }),
       edit: (edit) => (edit.edit === "export" ? this.exportFromPage(edit) : this.edit(edit)),
       act: (action) => this.act(action),
-      replacing: (file, text) => keepingDevices(python, file, text),
+      replacing: (file, text) => keepingDevices(python, this.id, file, text),
+      locate: async (choice) =>
+        (await this.child?.request("locate", { view: this.id, choice })) ?? null,
     });
     this.refresh();
   }
@@ -123,7 +127,7 @@ export class Session implements Client, vscode.Disposable {
     if ("id" in edit) this.unanswered = edit;
     try {
       const after = await this.child?.request("edit", { view: this.id, edit });
-      if (after) this.keep(after.choices);
+      if (after) this.keep(after);
       this.inspectSoon();
     } catch (error) {
       if (error instanceof Failure) this.fail(error);
@@ -139,6 +143,9 @@ export class Session implements Client, vscode.Disposable {
     if (!isCurrent) {
       const cause = this.broken ? "has an error" : "has not been analyzed to the end since";
       return `the last good result: ${this.title} ${cause}`;
+    }
+    if (this.deviceProblem) {
+      return `the last good device: ${namesOf([this.deviceProblem.file])} has an error`;
     }
     const unsaved = vscode.workspace.textDocuments.find(
       ({ isDirty, fileName }) => isDirty && [...this.files, ...this.reads].includes(fileName),
@@ -187,8 +194,11 @@ export class Session implements Client, vscode.Disposable {
     watch.progress("");
     this.asked = child;
     const shown = this.panel !== undefined;
-    const { choices } = this;
-    const opened = await child.request("open", { view, files, settings, shown, choices }, watch);
+    const opened = await child.request(
+      "open",
+      { view, files, settings, shown, ...this.kept },
+      watch,
+    );
     watch.signal.throwIfAborted();
     const reads = opened.reads.map((file) => vscode.Uri.file(file).fsPath);
     this.watch(reads.filter((file) => !this.reads.includes(file)));
@@ -197,7 +207,9 @@ export class Session implements Client, vscode.Disposable {
     const isNew = this.child !== child;
     this.child = child;
     this.broken = false;
-    this.panel?.show(null);
+    this.keep({ held: opened.held });
+    this.deviceProblem = opened.device_problem;
+    this.panel?.show(this.deviceProblem && deviceWarning(this.deviceProblem));
     if (isNew && this.unanswered) void this.edit(this.unanswered);
     if (this.panel?.isEmpty) void this.edit({ edit: "sync" });
     await this.inspect();
@@ -217,9 +229,9 @@ export class Session implements Client, vscode.Disposable {
     for (const watcher of this.watchers.splice(0)) watcher.dispose();
   }
 
-  private keep(choices: Edit[]): void {
-    this.choices = choices;
-    this.around.remember(choices);
+  private keep(changed: Partial<Kept>): void {
+    this.kept = { ...this.kept, ...changed };
+    this.around.remember(this.kept);
   }
 
   private inspectSoon(): void {
@@ -232,7 +244,8 @@ export class Session implements Client, vscode.Disposable {
     const { child } = this;
     const found = await child?.request("inspect", { view: this.id });
     if (!found || this.child !== child) return;
-    this.keep(found.choices);
+    this.keep({ choices: found.choices });
+    if (this.deviceProblem) found.problems.push(this.deviceProblem);
     if (!this.broken) this.around.marks.set(this.id, found);
   }
 

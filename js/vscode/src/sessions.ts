@@ -85,7 +85,7 @@ export class Sessions {
     const session = found && !found.panel ? found : this.create(files);
     const title = this.memory.get(files)?.title ?? this.titleOf(session);
     if (view.viewType === DASHBOARD) view.title = title;
-    this.memory.keep({ files, title, choices: session.choices });
+    this.memory.keep({ files, title, ...session.kept });
     const followFocus = () => {
       const comparing = this.active?.files.length === 2;
       vscode.commands.executeCommand("setContext", "ireeInsight.comparing", comparing);
@@ -126,12 +126,13 @@ export class Sessions {
       marks,
       dist,
       warn: (failure) => this.warn("Matrix costs cannot be shown", failure),
-      remember(choices) {
+      remember(kept) {
         const entry = memory.get(files);
-        if (entry) memory.keep({ ...entry, choices });
+        if (entry) memory.keep({ ...entry, ...kept });
       },
     };
-    const session = new Session(files, around, memory.get(files)?.choices ?? []);
+    const { choices = [], held } = memory.get(files) ?? {};
+    const session = new Session(files, around, { choices, held });
     this.all.add(session);
     return session;
   }
