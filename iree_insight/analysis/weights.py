@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from iree_insight.analysis import progress
-from iree_insight.cost.devices import device_for
-from iree_insight.model import values
+from iree_insight.model import storage, values
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.module_size import module_size
 from iree_insight.model.narrowing import narrowed_recipe
+from iree_insight.program.narrowing import FORMATS, checked_format
 
 if TYPE_CHECKING:
     from iree_insight.analysis.model import Analysis
+    from iree_insight.experiment.workload import Inputs
     from iree_insight.program.arrays import Array
+    from iree_insight.ui.core.widget import Dashboard
 
 
 class WeightMethods:
@@ -24,6 +26,7 @@ class WeightMethods:
     """
 
     _invocation: Invocation
+    _widget: "Dashboard | None"
 
     def constant(self, name: str) -> "Array":
         """Read one tensor's values.
@@ -86,24 +89,54 @@ class WeightMethods:
         with progress.shown(invocation.model.title):
             return Analysis(invocation.recompile(recipe))
 
-    def storage_options(self) -> pd.DataFrame:
-        """Work out what storing the weights as f16, bf16, f8, int4 or int8 would save and lose.
+    def storage_options(
+        self,
+        measure: bool | str | Iterable[str] = False,
+        *,
+        inputs: "Inputs | None" = None,
+        cores: int | None = None,
+        on: str | None = None,
+    ) -> pd.DataFrame:
+        """Work out what `with_weights` would save and lose in each format, and try it.
+
+        Args:
+            measure: The formats to try, or True for all. Each is compiled to the end, and runs
+                beside the model as it is. The results are saved and exported with the analysis.
+            inputs: As for `measure`. The outputs' error is taken on them.
+            cores: As for `measure`.
+            on: As for `measure`.
 
         Returns:
-            A row for each format, with the total of constants and parameters, and the worst error
-            of any tensor. `required_bytes` and `predicted_s` are estimates for the bound shapes and
-            `device`. `stored_as` gives the tensors behind a row.
+            A row for each format, with the total of constants and parameters, the memory needed,
+            and the worst error of any weight. `stored_as` gives the tensors behind a row. A row
+            that was `tried` has the compile's own sizes, `call_s`, `time_ratio` and `output_error`.
+            Until then it says nothing of speed or of the outputs.
 
         Example:
-            ii.analyze(demo.source()).storage_options()
+            a = ii.analyze(demo.source()).at(dims={"sequence_length": 1})
+            a.storage_options("int8")[["format", "total_mib", "time_ratio", "output_error"]]
         """
-        from iree_insight.cost.storage import storage_effects
+        from iree_insight.experiment.runner import open_runner
+        from iree_insight.experiment.workload import Workload
+        from iree_insight.findings.storage_options import storage_frame
+        from iree_insight.findings.storage_trials import try_formats
 
-        invocation = self._invocation
+        if isinstance(measure, bool):
+            measure = FORMATS if measure else ()
+        names = (
+            [measure] if isinstance(measure, str) or not isinstance(measure, Iterable) else measure
+        )
+        formats, invocation = dict.fromkeys(map(checked_format, names)), self._invocation
+        if inputs is not None:
+            invocation = Workload.of(invocation, inputs).invocation
         with progress.shown(invocation.model.title):
-            options = values.storage_options(invocation.model)
-        effects = storage_effects(invocation.execution, device_for(invocation), options["format"])
-        return options.join(effects)
+            if formats:
+                with open_runner(on, cores) as runner:
+                    try_formats(invocation, formats, runner, inputs)
+            options = storage_frame(invocation)
+        if formats and self._widget is not None:
+            self._widget._handler.handle({"edit": "open"})
+        return options
 
     def stored_as(self, format: str) -> pd.DataFrame:
         """Work out each tensor's size and error in one storage format.
@@ -112,14 +145,14 @@ class WeightMethods:
             format: "f16", "bf16", "f8", "int4" or "int8".
 
         Returns:
-            A row for each row of `constants`. Only floating-point tensors that would shrink are
-            converted. `relative_error` is `max_error` over the tensor's largest magnitude.
+            A row for each row of `constants`. Those that `with_weights` narrows are
+            `converted`. `relative_error` is `max_error` over the tensor's largest magnitude.
 
         Example:
             ii.analyze(demo.source()).stored_as("f16")
         """
         with progress.shown(self._invocation.model.title):
-            return values.stored_as(self._invocation.model, format)
+            return storage.stored_as(self._invocation.model, format)
 
     def module_size(self) -> pd.DataFrame:
         """Finish the compile, and split the `.vmfb` into its parts.

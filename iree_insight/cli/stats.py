@@ -37,7 +37,11 @@ _FRAMES = (
     help="Print the text of IREE's own statistics pass, unchanged.",
 )
 @click.option("--codegen", is_flag=True, help="Generate the kernels' code, and describe it too.")
-@click.option("--trials", is_flag=True, help="Try the findings' candidates, and give verdicts.")
+@click.option(
+    "--trials",
+    is_flag=True,
+    help="Try the findings' candidates, or the formats of --frame storage_options.",
+)
 @click.option(
     "--profile", type=FILE, metavar="FILE", help="Read the times from this .ireeprof of the call."
 )
@@ -74,7 +78,11 @@ def command(
         frame = "measurement" if frame == "measure" else frame
     if codegen:
         analysis.codegen()
-    tried = analysis.trials(**running) if tries else None
+    tried = None
+    if tries and frame == "storage_options":
+        analysis.storage_options(measure=True, **running)
+    elif tries:
+        tried = analysis.trials(**running)
     data: Any = tried if frame == "trials" else getattr(analysis, frame or "summary")
     data = data() if callable(data) else data
     if data is None:

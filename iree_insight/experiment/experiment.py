@@ -129,7 +129,9 @@ class Experiment:
         if keys <= (own := weights.keys_of(self.baseline.analysed.program)):
             invocation, keys = self.baseline.analysed, own
         if keys not in self._weights:
-            given = self.workload.parameters if keys is own else ()
+            first = weights.source_keys_of(self.baseline.analysed.program)
+            is_served = weights.source_keys_of(invocation.program) <= first
+            given = self.workload.parameters if is_served else ()
             files = weights.weight_files(invocation.model, given, self._new_folder(), varied=True)
             self._weights[keys] = files
         return Module(record.module, devices, self._weights[keys])

@@ -68,3 +68,8 @@ def _stand_ins(
 def keys_of(program: Program) -> frozenset[object]:
     """Each parameter that the program loads, with its scope."""
     return frozenset((c.scope, c.symbol) for c in program.constants if c.kind == "parameter")
+
+
+def source_keys_of(program: Program) -> frozenset[object]:
+    """Likewise, with each narrowed one under the key that the source has for it."""
+    return frozenset((c.scope, c.symbol) for own in source_scopes(program).values() for c in own)

@@ -39,11 +39,10 @@ class Candidate(msgspec.Struct, frozen=True, omit_defaults=True):
     def applied_to(self, recipe: Recipe) -> Recipe:
         """The recipe's own tilings are for executables that other flags would not form again."""
         kept = (word for group in grouped(recipe.flags) if group != self.without for word in group)
-        source = recipe.source
+        source = recipe.with_rewrites(self.rewrites).source
         same_kernels = not (self.flags or self.without or self.rewrites or self.implementations)
         source = msgspec.structs.replace(
             source,
-            rewrites=tuple(dict.fromkeys((*source.rewrites, *self.rewrites))),
             tilings=(source.tilings if same_kernels else {}) | dict(self.tilings),
             implementations=source.implementations | dict(self.implementations),
         )

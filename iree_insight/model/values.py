@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -12,13 +12,12 @@ from msgspec.structs import replace
 from iree_insight.errors import InsightError
 from iree_insight.frames.constants import ConstantIndex, constant_index, is_rearranged
 from iree_insight.frames.tables import frame
-from iree_insight.interpret import work
 from iree_insight.model import parameter_values
 from iree_insight.model.attachments import AttachmentKind
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.program.schema import Constant, Expression, Weight
 from iree_insight.program.types import TensorType, element_bits
-from iree_insight.program.values import FORMATS, Facts, Wanted, narrowed_bytes
+from iree_insight.program.values import Facts, Wanted
 from iree_insight.toolchain.jobs import run_job
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ _FACTS = AttachmentKind.of_job(
 _Tensor = Constant | Expression | Weight
 
 
-def _true_type(stored: ConstantIndex, tensor: _Tensor) -> TensorType | None:
+def true_type(stored: ConstantIndex, tensor: _Tensor) -> TensorType | None:
     """IREE's integers have no sign. The weight that a tensor holds may have had one."""
     program, kind = stored.program, tensor.type
     if isinstance(tensor, Constant) and tensor.expression is not None:
@@ -79,7 +78,7 @@ def array(model: CompiledModel, name: str) -> "Array":
             f"{model.title} has no constant {name!r}. {hint}"
             "The names are in `constants` and `const_eval`."
         )
-    kind, obstacle = _true_type(stored, tensor), _obstacle(tensor)
+    kind, obstacle = true_type(stored, tensor), _obstacle(tensor)
     if parameter := parameter_values.wanted(model, tensor, kind):
         return parameter_values.array(model, parameter)
     if obstacle or kind is None or kind.bytes is None:
@@ -103,7 +102,7 @@ def _small_tensors(stored: ConstantIndex) -> list[Wanted]:
     found: dict[Wanted, None] = {}
     room = _CACHED_BYTES
     for _, tensor in _named(stored):
-        kind = _true_type(stored, tensor)
+        kind = true_type(stored, tensor)
         if kind and not _obstacle(tensor) and 0 < (size := kind.bytes or 0) <= _SMALL_BYTES < room:
             found[Wanted(tensor.digest or "", kind)] = None
             room -= size
@@ -114,7 +113,7 @@ def _facts(model: CompiledModel) -> list[tuple[str, Constant, TensorType | None,
     """For each row of `constants`, in that order."""
     stored = constant_index(model.program)
     rows = [
-        (name, constant, _true_type(stored, constant))
+        (name, constant, true_type(stored, constant))
         for name, constant in zip(stored.constant_names, model.program.constants, strict=True)
     ]
     rows.sort(key=lambda row: -(row[1].bytes or 0))
@@ -161,74 +160,4 @@ def statistics(model: CompiledModel) -> pd.DataFrame:
             row += [0 if constant.splat else packed]
         if constant.kind != "padding":
             rows.append(row + [None] * (len(columns) - len(row)))
-    return frame(columns, rows)
-
-
-def stored_as(model: CompiledModel, format: str) -> pd.DataFrame:
-    if not isinstance(format, str) or format not in FORMATS:
-        raise InsightError(f"{format!r} is not a storage format. Choose from {', '.join(FORMATS)}.")
-    columns = {
-        "name": str,
-        "dtype": str,
-        "bytes": int,
-        "converted": bool,
-        "new_bytes": int,
-        "max_error": float,
-        "relative_error": float,
-    }
-    return frame(columns, [_converted(format, *row) for row in _facts(model)])
-
-
-class _Converted(NamedTuple):
-    name: str
-    dtype: str | None
-    bytes: int | None
-    converted: bool | None = None
-    new_bytes: int | None = None
-    max_error: float | None = None
-    relative_error: float | None = None
-
-
-def _converted(
-    format: str, name: str, constant: Constant, kind: TensorType | None, facts: Facts | None
-) -> _Converted:
-    """Only a floating-point tensor that would shrink is converted."""
-    size = constant.bytes
-    if kind is None and constant.kind != "padding":
-        return _Converted(name, None, size)
-    if kind is None or (new := narrowed_bytes(format, kind, size)) is None:
-        return _Converted(name, kind.dtype if kind else None, size, False, size, 0.0, 0.0)
-    if facts is None or format not in facts.errors:  # An older file has fewer formats.
-        return _Converted(name, kind.dtype, size, True, new)
-    error = facts.errors[format]
-    return _Converted(name, kind.dtype, size, True, new, error, error / (facts.magnitude or 1))
-
-
-def storage_options(model: CompiledModel) -> pd.DataFrame:
-    tensors, rows = _facts(model), []
-    for format, method in FORMATS.items():
-        each = [_converted(format, *tensor) for tensor in tensors]
-        before = work.total(row.bytes for row in each)
-        after = work.total(row.new_bytes for row in each)
-        errors = {row.name: row.relative_error for row in each if row.converted is not False}
-        known = {name: error for name, error in errors.items() if error is not None}
-        worst = max(known, key=known.__getitem__, default=None) if known == errors else None
-        count = sum(1 for row in each if row.converted)
-        rows.append(
-            (
-                *(format, after, None if after is None else after / 2**20),
-                None if before is None or after is None else before - after,
-                *(count, known.get(worst or "", None if errors else 0.0), worst, method),
-            )
-        )
-    columns = {
-        "format": str,
-        "total_bytes": int,
-        "total_mib": float,
-        "saved_bytes": int,
-        "converted": int,
-        "relative_error": float,
-        "worst": str,
-        "method": str,
-    }
     return frame(columns, rows)

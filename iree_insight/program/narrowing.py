@@ -119,3 +119,16 @@ class NarrowedParameter(Struct, frozen=True):
     scope: str
     key: str
     scheme: Scheme
+
+
+class Narrowable(Struct, frozen=True, omit_defaults=True):
+    """A weight with its scheme in each format that would shrink it.
+
+    `digests` are those of the source's weights that it stands for, as a tied table stands for two.
+    Where its values are known, `errors` has each format's largest, and `magnitude` its own.
+    """
+
+    digests: tuple[str, ...]
+    schemes: dict[str, Scheme]
+    errors: dict[str, float] = {}
+    magnitude: float = 0.0

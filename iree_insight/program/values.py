@@ -6,29 +6,6 @@ from iree_insight.program.narrowing import NarrowedParameter, Scheme
 from iree_insight.program.types import TensorType
 from iree_insight.toolchain.archives import Archive
 
-INT4_GROUP = 32
-FORMATS = {
-    "f16": "rounded to nearest",
-    "bf16": "rounded to nearest",
-    "f8": "f8E4M3FN, with one f32 scale a tensor",
-    "int4": f"−7 to 7, with one f16 scale for each {INT4_GROUP} elements",
-    "int8": "−127 to 127, with one f32 scale a tensor",
-}
-
-
-def bytes_as(format: str, elements: int) -> int:
-    """With the scales."""
-    if format == "int4":
-        return -(-elements // 2) + 2 * -(-elements // INT4_GROUP)
-    return elements + 4 if format in ("f8", "int8") else 2 * elements
-
-
-def narrowed_bytes(format: str, tensor: TensorType | None, size: int | None) -> int | None:
-    """The new size of a tensor that is converted: one of floats, which would shrink."""
-    if tensor is None or not tensor.elements or not tensor.dtype.startswith(("f", "bf")):
-        return None
-    return new if (new := bytes_as(format, tensor.elements)) < (size or 0) else None
-
 
 class Wanted(Struct, frozen=True):
     """A tensor by the digest that the reader gave it, and the type to read it as."""
@@ -67,7 +44,7 @@ class ArchiveListing(Struct, frozen=True):
 
 
 class Facts(Struct, frozen=True):
-    """`content` is equal for exact duplicates. `errors` has the worst one in each of `FORMATS`."""
+    """`content` is equal for exact duplicates."""
 
     content: str
     zeros: float
@@ -75,5 +52,3 @@ class Facts(Struct, frozen=True):
     least: float | None = None
     most: float | None = None
     non_finite: int = 0
-    magnitude: float = 0.0
-    errors: dict[str, float] = {}

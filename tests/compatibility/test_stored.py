@@ -94,6 +94,11 @@ def test_a_stored_measurement_adds_up_to_its_whole_call():
     assert loaded._invocation.program.entries[0].unsigned_results == (0,)
 
 
+def test_stored_schemes_answer_without_the_model():
+    loaded = ii.load(SAMPLES / "analysis-narrowed-1.insight")
+    assert loaded.stored_as("f16")["new_bytes"].sum() == 2 * (64 * 128 + 128 * 32)
+
+
 def test_each_binding_keeps_its_stored_measurement():
     sample = SAMPLES / "analysis-attached-1.insight"
     stored = member(sample, "body")["measurements"]

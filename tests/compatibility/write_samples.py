@@ -18,6 +18,7 @@ from onnx import helper, numpy_helper
 import iree_insight as ii
 from tests.compatibility import records
 from tests.compatibility.schema import SAMPLES, member
+from tests.model import weight_files
 
 SOURCES = Path(__file__).with_name("sources")
 _NEUTRAL_FOLDER = "/models"
@@ -84,6 +85,7 @@ def _results():
         "analysis-verified": _verified(),
         "analysis-programs": _programs(),
         "analysis-call": _with_a_whole_call(),
+        "analysis-narrowed": _narrowed(),
         "tuning": _tuning(model, pin),
         "matrix-products": matrix,
         "matrix-records": ii.matrix_remarks(_DAMAGED_LOG),
@@ -158,6 +160,14 @@ def _with_a_whole_call():
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)]), "twice.onnx")
     a = ii.analyze("twice.onnx", device=_DESKTOP)
     a.measure()
+    return a
+
+
+def _narrowed():
+    """A parameter in int8, with what each format would make of it."""
+    Path("product.mlir").write_text(weight_files.SOURCE, "utf-8")
+    a = ii.analyze("product.mlir", device=_DESKTOP).with_weights("int8", keep="fc2.weight")
+    a.storage_options()
     return a
 
 

@@ -48,25 +48,14 @@ def test_statistics_follow_the_file_and_are_saved(tmp_path):
 
 def test_what_narrower_storage_would_do(tmp_path):
     analysis = ii.analyze(SOURCE, parameters=write(tmp_path / "w.safetensors"))
-    # With no cache and no overhead, and arithmetic to spare, time follows the bytes that move.
-    caches = {f"L{level}_CACHE_SIZE_IN_BYTES": 1 for level in (1, 2, 3)}
-    device = analysis.at(device="cortex-a76").device.replace(
-        **caches, DISPATCH_OVERHEAD_IN_NS=0, MEMORY_BANDWIDTH_IN_GB_PER_S=0.1
-    )
-    analysis = analysis.at(device=device)
     int8 = analysis.storage_options().set_index("format").loc["int8"]
     elements = sum(one.size for one in WEIGHTS.values())
-    saved = 3 * elements - 2 * 4  # Each tensor has a scale.
+    saved = 3 * elements - 4 * (128 + 32)  # Each column has a scale.
     assert int8.required_bytes == analysis.resident.required_bytes - saved
     assert int8.required_bytes_delta == -saved
-    moved = analysis.estimate(codegen=False)["bytes"].sum()
-    assert int8.time_ratio == pytest.approx((moved - saved) / moved, rel=0.01)
-    assert int8.predicted_s == pytest.approx(
-        int8.time_ratio * analysis.estimate(codegen=False).predicted_s.sum()
-    )
-    scaled = [one.astype(float) / np.abs(one).max() * 127 for one in WEIGHTS.values()]
-    worst = max(np.abs(one - np.rint(one)).max() for one in scaled) / 127
-    assert int8.relative_error == pytest.approx(worst)
+    steps = [(one.astype(float), np.abs(one).max(0) / 127) for one in WEIGHTS.values()]
+    worst = max(np.abs(w - np.rint(w / s) * s).max() / np.abs(w).max() for w, s in steps)
+    assert int8.relative_error == pytest.approx(worst, rel=1e-3)
 
 
 def test_the_command_line_bundles_the_weights(tmp_path):

@@ -2,7 +2,6 @@
 
 import ml_dtypes
 import numpy as np
-import pandas as pd
 import pytest
 
 import iree_insight as ii
@@ -82,23 +81,10 @@ def test_value_statistics(analysis):
     assert stats.loc[["outside", "elided"], "min":].isna().all(axis=None)
 
 
-def test_what_if_the_weights_were_stored_narrower(analysis):
-    for format, dtype in (("f16", np.float16), ("bf16", ml_dtypes.bfloat16)):
-        rows = analysis.stored_as(format).set_index("name")
-        error = np.abs(NOISE.astype(dtype).astype(np.float32) - NOISE).max()
-        assert (rows.new_bytes["noise"], rows.max_error["noise"]) == (NOISE.size * 2, error)
-        assert rows.relative_error["noise"] == pytest.approx(error / np.abs(NOISE).max())
-        assert rows.index[rows.converted].tolist() == ["noise", "outside"]
-        assert rows.max_error["outside"] is pd.NA
-
-    options = analysis.storage_options().set_index("format")
+def test_a_tensor_that_no_product_or_lookup_reads_is_not_narrowed(analysis):
+    options = analysis.storage_options()
     total = analysis.summary.constant_bytes + analysis.summary.parameter_bytes
-    assert options.total_bytes["f16"] == total - (NOISE.size + 64) * 2
-    assert options.total_mib["f16"] == options.total_bytes["f16"] / 2**20
-    assert options.total_bytes["int4"] == analysis.stored_as("int4").new_bytes.sum()
-    assert options.relative_error.isna().all()  # The parameter's values are not known.
-    # Half a byte an element, and two bytes for each 32.
-    assert analysis.stored_as("int4").new_bytes[0] == 10_000 + 2 * 625
+    assert (set(options.total_bytes), set(options.converted)) == ({total}, {0})
     with pytest.raises(ii.InsightError, match="Choose from f16, bf16, f8, int4"):
         analysis.stored_as("f12")
 
@@ -132,17 +118,8 @@ def test_the_narrowest_type_that_loses_nothing(values, dtype, narrowest):
     assert facts(values, dtype).narrowest == narrowest
 
 
-def test_errors_of_the_scaled_formats():
-    # The first group's step is 14 / 7, so 4.5 becomes 4. The second has a scale of its own.
-    assert facts([14, 4.5, *[0] * 30, 0.875, 0.125], np.float32).errors["int4"] == 0.5
-    # The scale is 896 / 448. From 16 to 32, f8E4M3FN steps by 2, so 2 × 18.5 becomes 2 × 18.
-    assert facts([896, 37], np.float32).errors["f8"] == 1
-
-
-def test_what_a_format_cannot_hold_is_an_infinite_error():
-    assert facts([1e5, 1], np.float32).errors["f16"] == np.inf
+def test_infinities_are_in_the_range_and_nans_are_not():
     mask = facts([0, -np.inf, np.nan], np.float32)
-    assert mask.errors == {"f16": 0, "bf16": 0, "f8": np.inf, "int4": np.inf, "int8": np.inf}
     assert (mask.least, mask.most, mask.non_finite) == (-np.inf, 0, 2)
 
 

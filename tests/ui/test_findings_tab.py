@@ -11,17 +11,18 @@ import iree_insight as ii
 from tests.findings.programs import onnx_chain
 from tests.findings.test_findings import NORMALIZE, weights
 from tests.inputs import CASES
+from tests.model.weight_files import SOURCE, write
 from tests.ui.driving import block, column, figure, open_tab
 from tests.ui.programs import FILE, NODE, WEIGHT, hostile
 
 NOTEBOOK = Path(__file__).parents[2] / "notebooks/2_quantized_growth.ipynb"
 
 
-def tried(handler, rule):
+def tried(handler, rule, edit="try"):
     """Clicks "Try it", and returns the patch that ends the task."""
     patches = queue.SimpleQueue()
     handler.subscribe(patches.put)
-    handler.handle({"edit": "try", "name": rule, "value": True})
+    handler.handle({"edit": edit, "name": rule, "value": True})
     while (patch := patches.get(timeout=120))["tasks"]:
         pass
     return patch
@@ -116,3 +117,19 @@ def test_the_lesson_runs_and_what_it_says_holds(quantized_minilm):
         24,
         0,
     ]
+
+
+def test_try_it_on_a_storage_format_fills_its_row(tmp_path):
+    analysis = ii.analyze(SOURCE, parameters=write(tmp_path / "w.safetensors"))
+    handler = analysis._dashboard()
+
+    def cells(key):
+        shown = {one["id"]: one for one in handler.document()["parts"]["constants"]}
+        [own] = (one for one in shown["formats"]["columns"] if one["key"] == key)
+        return own.get("words", own["values"])
+
+    assert set(cells("time")) == {"not tried"}
+    tried(handler, "f16", "try_format")
+    assert cells("total_bytes") == [2 * (64 * 128 + 128 * 32), *[None] * 4]
+    assert 0 < float(cells("output_error")[0]) < 2**-9
+    assert analysis.storage_options()["tried"].tolist() == [True, *[False] * 4]

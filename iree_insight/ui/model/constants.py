@@ -13,6 +13,7 @@ from iree_insight.ui.core.table import ABSENT, HIDDEN_LAYER, LAYER, SOURCE, Colu
 from iree_insight.ui.core.treemap import Leaf, treemap
 from iree_insight.ui.model.constants_bridge import signed, verdicts, waterfall
 from iree_insight.ui.model.constants_lineage import lineage
+from iree_insight.ui.model.constants_storage import formats
 from iree_insight.ui.model.state import State
 
 _SIZE = Column("bytes", "Size", "bytes", bar=True)
@@ -76,7 +77,7 @@ def constants(state: State) -> list[Block]:
         )
     )
     traced = [lineage(invocation, beside=2)] if len(frame) or len(expressions) else []
-    return [*found, _const_eval(expressions), *traced, blocks.source(beside=2)]
+    return [*found, _const_eval(expressions), *traced, blocks.source(beside=2), *formats(state)]
 
 
 def _const_eval(frame: pd.DataFrame) -> Block:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from iree_insight.cost.devices import system_for
+from iree_insight.findings.storage_trials import tried_formats
 from iree_insight.frames.commands import allocation_frame, command_frame, sync_frame
 from iree_insight.frames.constants import constant_frame
 from iree_insight.frames.memory import variable_frame
@@ -21,6 +22,7 @@ from iree_insight.ui.model import (
     binding,
     budget,
     codegen,
+    constants_storage,
     findings,
     graph,
     history,
@@ -55,9 +57,9 @@ def _memory(state: State) -> object:
     return state.invocation, state.dimension, budgets, state.selection.get("allocation")
 
 
-def _program(state: State) -> object:
-    """For a tab that no entry point and no shape can change. Each compile has its own sources."""
-    return sources_of(state.invocation.program)
+def _constants(state: State) -> object:
+    """Only its trials depend on the entry point and shapes. Each compile has its own sources."""
+    return sources_of(state.invocation.program), tuple(tried_formats(state.invocation).items())
 
 
 def _origins(state: State) -> Iterator[tuple[str, str]]:
@@ -100,7 +102,7 @@ VIEW: View[State] = View(
                 Part("findings", "Findings", findings.findings, findings.needs),
                 Part("answers", "Answers", reference.answers, reference.needs),
                 Part("speed", "Speed", reference.speed, reference.needs),
-                Part("constants", "Constants", constants, _program),
+                Part("constants", "Constants", constants, _constants),
                 Part("memory", "Memory", memory, _memory),
                 Part("commands", "Commands", commands, kernel_page.needs),
                 Part("graph", "Graph", graph.graph, graph.needs),
@@ -123,6 +125,7 @@ VIEW: View[State] = View(
         "ir": codegen.fetch_ir,
         "history": history.fetch,
         "try": findings.try_it,
+        "try_format": constants_storage.try_it,
         "reference": reference.run,
         "referenced": keeping.add_result,
         "trial": keeping.add_trial,

@@ -77,7 +77,7 @@ def _stated(length: int, metadata: bytes) -> ArchiveEntry:
 def write_archive(payload: tuple[Request | None, list[str], Contents, str], folder: Path) -> bytes:
     """Writes a `.irpa` at the last path, from some archives, or else from the `.pt2` itself."""
     request, sources, contents, path = payload
-    own, index = _own_reader(request) if request else None, ParameterIndex()
+    own, index = own_reader(request) if request else None, ParameterIndex()
     announce("writing the weights")
     for key, scheme in contents.items():
         data = own(key) if own else parameter_bytes(sources, key)
@@ -116,7 +116,7 @@ def describe_parameters(
     return msgspec.msgpack.encode(facts)
 
 
-def _own_reader(request: Request) -> Callable[[str], bytes]:
+def own_reader(request: Request) -> Callable[[str], bytes]:
     file, stored = TorchFiles(request), import_torch(request).weights
 
     def read(key: str) -> bytes:
@@ -129,7 +129,7 @@ def _own_reader(request: Request) -> Callable[[str], bytes]:
 
 def _reader(request: Request | None) -> Callable[[WantedParameter], Array]:
     """`request` is the source, if any parameter is to come from it."""
-    own = _own_reader(request) if request else None
+    own = own_reader(request) if request else None
 
     def read(wanted: WantedParameter) -> Array:
         if (origin := wanted.narrowed) is not None:

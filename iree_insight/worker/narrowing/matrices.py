@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from iree.compiler import ir
 
-from iree_insight.errors import InsightError
 from iree_insight.program.arrays import Array, decode
 from iree_insight.program.narrowing import Scheme, scheme_for
 from iree_insight.program.types import TensorType
@@ -27,7 +26,7 @@ _FEWEST_ELEMENTS = 256
 
 @dataclass(eq=False)
 class Matrix:
-    """A weight of any rank. It is a `parameter`, by scope and key, or else has its `data`.
+    """A weight of any rank: a `parameter` by scope and key, or else with `data`, unless elided.
 
     `digests` are those of the source's weights that it stands for: itself, and any copy or
     transposed copy. `holders` are the globals and constants that store them.
@@ -111,8 +110,10 @@ def _distinct(compiler: Compiler) -> list[Matrix]:
         if parameter:
             digest = own = f"parameter:{'::'.join(parameter)}"
         elif mlir.holds_elements(value) and not mlir.is_splat(value):
-            raw = _data(compiler, value)
-            data, digest = decode(raw, tensor, splat=False), mlir.content_digest(memoryview(raw))
+            digest = f"unknown:{len(found)}"
+            if (raw := _data(compiler, value)) is not None:
+                data = decode(raw, tensor, splat=False)
+                digest = mlir.content_digest(memoryview(raw))
             own = digest if digest in names else content(compiler, value, tensor)[0] or digest
         else:
             continue
@@ -125,14 +126,12 @@ def _distinct(compiler: Compiler) -> list[Matrix]:
     return [one for one in found.values() if not one.parameter or keys.count(one.parameter) == 1]
 
 
-def _data(compiler: Compiler, value: ir.Attribute) -> bytes | memoryview:
+def _data(compiler: Compiler, value: ir.Attribute) -> bytes | memoryview | None:
     if isinstance(value, ir.DenseElementsAttr):
         return mlir.raw_data(value)
     if compiler.onnx and value in compiler.onnx.contents:
         return compiler.onnx.contents[value]
-    if (data := mlir.resource_data(value)) is None:
-        raise InsightError(f"{compiler.request.name} was saved without the values of its weights.")
-    return data
+    return mlir.resource_data(value)
 
 
 def _tied(matrices: list[Matrix]) -> Iterator[Matrix]:

@@ -38,7 +38,9 @@ def rewrite(compiler: Compiler) -> None:
     with compiler.context:
         fuse_widenings(compiler.module)
         hoist_layouts.keep_broadcasts_in_the_call(compiler.module)
-    compiler.run_passes(hoist_layouts.HOISTING)
+    # Narrowing leaves no such expression, and a weight that it keeps is to stay as it was.
+    only_narrows = all(map(narrowing.is_storage, compiler.request.rewrites))
+    compiler.run_passes("canonicalize,cse" if only_narrows else hoist_layouts.HOISTING)
     compiler.rewritten()
 
 

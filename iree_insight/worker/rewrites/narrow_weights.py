@@ -45,6 +45,10 @@ def _store(
 ) -> Iterator[str]:
     """Adds a global for each part, and yields its symbol."""
     parts = scheme.parts(matrix.parameter[1] if matrix.parameter else matrix.name)
+    if matrix.data is None and not matrix.parameter:
+        raise InsightError(
+            f"{compiler.request.name} was saved without the values of {matrix.name}."
+        )
     data = None if matrix.data is None else encode(matrix.name, matrix.data, scheme)
     if matrix.parameter:
         compiler.narrowed.append(NarrowedParameter(*matrix.parameter, scheme))
