@@ -1,7 +1,7 @@
 """The methods of an analysis that need the weights themselves, and so the compiler again."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
@@ -13,7 +13,6 @@ from iree_insight.model.narrowing import narrowed_recipe
 from iree_insight.program.narrowing import FORMATS, checked_format
 
 if TYPE_CHECKING:
-    from iree_insight.analysis.model import Analysis
     from iree_insight.experiment.workload import Inputs
     from iree_insight.program.arrays import Array
     from iree_insight.ui.core.widget import Dashboard
@@ -27,6 +26,9 @@ class WeightMethods:
 
     _invocation: Invocation
     _widget: "Dashboard | None"
+
+    def _derived(self, invocation: Invocation) -> Self:
+        raise NotImplementedError
 
     def constant(self, name: str) -> "Array":
         """Read one tensor's values.
@@ -61,7 +63,7 @@ class WeightMethods:
         with progress.shown(self._invocation.model.title):
             return values.statistics(self._invocation.model)
 
-    def with_weights(self, format: str, keep: str | Iterable[str] = ()) -> "Analysis":
+    def with_weights(self, format: str, keep: str | Iterable[str] = ()) -> Self:
         """Compile the model with its weights stored in a narrower format.
 
         The weights of matmuls, convolutions and lookup tables stay narrow in the file and in
@@ -82,12 +84,10 @@ class WeightMethods:
             a = ii.analyze(demo.source())
             a.with_weights("int8", keep="embeddings").summary
         """
-        from iree_insight.analysis.model import Analysis
-
         invocation = self._invocation
         recipe = narrowed_recipe(invocation.model, format, keep)
         with progress.shown(invocation.model.title):
-            return Analysis(invocation.recompile(recipe))
+            return self._derived(invocation.recompile(recipe))
 
     def storage_options(
         self,
