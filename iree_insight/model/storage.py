@@ -1,18 +1,21 @@
 """What each format would make of a model's weights, in the schemes that `with_weights` uses."""
 
+import contextlib
 from typing import NamedTuple
 
 import msgspec
 import pandas as pd
 
+from iree_insight.errors import InsightError
 from iree_insight.frames.constants import constant_index
 from iree_insight.frames.tables import frame
 from iree_insight.interpret import work
+from iree_insight.model import older_storage
 from iree_insight.model.attachments import AttachmentKind
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.narrowing import can_be_narrowed
 from iree_insight.model.parameters import archives_for, checked_archives, scopes_of
-from iree_insight.model.values import true_type
+from iree_insight.model.values import tensor_facts, true_type
 from iree_insight.program.narrowing import FORMATS, Narrowable, checked_format
 from iree_insight.toolchain import cache
 from iree_insight.toolchain.archives import Archive
@@ -74,9 +77,20 @@ def _described(model: CompiledModel, archives: dict[str, tuple[Archive, ...]]) -
 _NARROWABLE = AttachmentKind("narrowable weights", 1, list[Narrowable], _described)
 
 
+def _has_only_older_figures(model: CompiledModel) -> bool:
+    if not model.attachments.is_from_file or model.attachments.find(_NARROWABLE, _archives(model)):
+        return False
+    with contextlib.suppress(InsightError):
+        model.request()
+        return False
+    with contextlib.suppress(InsightError):
+        return any(facts and facts.errors for *_, facts in tensor_facts(model))
+    return False
+
+
 def narrowable(model: CompiledModel) -> dict[int, Narrowable] | None:
-    """By the index of each such weight. None for a source that is past the phase of rewrites."""
-    if not can_be_narrowed(model.program):
+    """By the index of each such weight. None where the source cannot be rewritten."""
+    if not can_be_narrowed(model.program) or _has_only_older_figures(model):
         return None
     found = model.attachment(_NARROWABLE, _archives(model))
     by_digest = {digest: one for one in found for digest in one.digests}
@@ -108,6 +122,9 @@ def converted(model: CompiledModel, format: str) -> dict[int, Converted]:
         elif weights is not None:
             row = Converted(*row[:3], False, size, 0.0, 0.0)
         rows[index] = row
+    if _has_only_older_figures(model):
+        figures = zip(rows.items(), older_storage.stored_figures(model, format), strict=True)
+        return {index: Converted(*row[:3], *stored) for (index, row), stored in figures}
     return rows
 
 
@@ -117,7 +134,9 @@ def stored_as(model: CompiledModel, format: str) -> pd.DataFrame:
 
 def storage_options(model: CompiledModel) -> pd.DataFrame:
     rows = []
-    for format, method in FORMATS.items():
+    for format, method in (
+        older_storage.METHODS if _has_only_older_figures(model) else FORMATS
+    ).items():
         each = converted(model, format).values()
         before = work.total(row.bytes for row in each)
         after = work.total(row.new_bytes for row in each)

@@ -109,7 +109,9 @@ def _small_tensors(stored: ConstantIndex) -> list[Wanted]:
     return list(found)
 
 
-def _facts(model: CompiledModel) -> list[tuple[str, Constant, TensorType | None, Facts | None]]:
+def tensor_facts(
+    model: CompiledModel,
+) -> list[tuple[str, Constant, TensorType | None, Facts | None]]:
     """For each row of `constants`, in that order."""
     stored = constant_index(model.program)
     rows = [
@@ -150,7 +152,7 @@ def statistics(model: CompiledModel) -> pd.DataFrame:
     }
     first: dict[str, str] = {}
     rows = []
-    for name, constant, kind, facts in _facts(model):
+    for name, constant, kind, facts in tensor_facts(model):
         row: list[Any] = [name, kind and kind.dtype, constant.bytes]
         if kind and facts:
             original = first.setdefault(facts.content, name)

@@ -44,7 +44,10 @@ class ArchiveListing(Struct, frozen=True):
 
 
 class Facts(Struct, frozen=True):
-    """`content` is equal for exact duplicates."""
+    """`content` is equal for exact duplicates.
+
+    Only some saved files have `magnitude` and `errors`, which `model/older_storage.py` reads.
+    """
 
     content: str
     zeros: float
@@ -52,3 +55,5 @@ class Facts(Struct, frozen=True):
     least: float | None = None
     most: float | None = None
     non_finite: int = 0
+    magnitude: float = 0.0
+    errors: dict[str, float] = {}

@@ -94,6 +94,16 @@ def test_a_stored_measurement_adds_up_to_its_whole_call():
     assert loaded._invocation.program.entries[0].unsigned_results == (0,)
 
 
+def test_storage_errors_of_one_scale_a_tensor_are_still_shown():
+    loaded = ii.load(sample := SAMPLES / "analysis-attached-1.insight")
+    values = (one["value"] for one in member(sample, "body")["attachments"])
+    facts = next(one for one in values if isinstance(one, list) and "errors" in (one[0] or ()))
+    assert loaded.stored_as("f16")["max_error"].max() == max(
+        one["errors"].get("f16", 0) for one in facts
+    )
+    assert "a tensor" in loaded.storage_options().set_index("format")["method"]["int8"]
+
+
 def test_stored_schemes_answer_without_the_model():
     loaded = ii.load(SAMPLES / "analysis-narrowed-1.insight")
     assert loaded.stored_as("f16")["new_bytes"].sum() == 2 * (64 * 128 + 128 * 32)
