@@ -27,7 +27,7 @@ test-iree: $(DEV_INSTALLED) .other-iree/with-runtime-$(IREE)
 lab: $(DEV_INSTALLED)  ## Open the notebooks (a container often has only root)
 	$(BIN)/jupyter lab --allow-root notebooks
 
-# Each runs to its end, even if one misses its target. docs/performance.md has the method.
+# Each runs to its end, even if one misses its target. docs/reference/performance.md has the method.
 BENCHMARKS ?= speed attachments scale large_onnx slider remarks matrix_scale accuracy noise verify sweep tuning triage
 bench: $(DEV_INSTALLED)
 	@status=0; for name in $(BENCHMARKS); do \

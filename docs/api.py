@@ -10,7 +10,7 @@ from typing import Any
 import iree_insight as ii
 from iree_insight import demo
 
-PAGE = Path(__file__).with_name("api.md")
+PAGE = Path(__file__).parent / "reference/api.md"
 _INTRODUCTION = """# API reference
 
 This page is made from the docstrings by `python -m docs.api`. [Frames and columns](frames.md) has

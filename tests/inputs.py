@@ -14,7 +14,7 @@ from iree_insight.toolchain.programs import iree_program
 _WRAPPED = ("iree-compile", "iree-opt", "iree-run-module", "iree-benchmark-module", "iree-profile")
 CASES = Path(__file__).parent / "cases"
 RELEASE = tuple(map(int, metadata.version("iree-base-compiler").split(".")[:2]))
-"""The installed IREE's. docs/compilers.md lists how the older one differs."""
+"""The installed IREE's. docs/reference/compilers.md lists how the older one differs."""
 PIN = {"batch_size": 1, "sequence_length": 128}
 HOST_FLAGS = (
     "--iree-hal-target-device=local",

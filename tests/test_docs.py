@@ -15,7 +15,7 @@ from tests import tiny_chat_model
 from tests.inputs import CASES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 CHAT_GUIDE, CHAT_NOTEBOOK = ROOT / "docs/guide/chat-model.md", ROOT / "notebooks/6_chat_model.ipynb"
 # Rounding to 255 levels errs by under 1% of a weight's size, and a few layers add that up.
@@ -36,7 +36,9 @@ def name(path):
     return path.name
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if fences(page, "python")], ids=name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if fences(page, "python") and page != CHAT_GUIDE], ids=name
+)
 def test_the_examples_run(page, tmp_path):
     """A fence marked `py` is a fragment, which needs files that the reader has and we do not."""
     script = "\n".join(fences(page, "python"))
@@ -47,7 +49,7 @@ def test_the_examples_run(page, tmp_path):
     assert finished.returncode == 0, finished.stderr
 
 
-@pytest.mark.parametrize("page", [*PAGES, CHAT_GUIDE], ids=name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
@@ -55,11 +57,13 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [
+        page.name for page in PAGES[1:] if page.relative_to(ROOT).as_posix() not in readme
+    ] == []
 
 
 def test_every_column_is_documented():
-    manual = (ROOT / "docs/frames.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/frames.md").read_text("utf-8")
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
     analysis = ii.analyze(CASES / "stream/folded_weight.mlir")
     missing = {}
@@ -71,7 +75,7 @@ def test_every_column_is_documented():
 
 
 def test_every_command_and_option_is_documented():
-    manual = (ROOT / "docs/command-line.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/command-line.md").read_text("utf-8")
     for command in main.list_commands(None):
         options = (o for p in main.get_command(None, command).params for o in p.opts[:1])
         wanted = [f"iree-insight {command}", *(o for o in options if o.startswith("-"))]

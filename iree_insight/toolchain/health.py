@@ -28,7 +28,7 @@ _DISTRIBUTIONS = (
     ("nvidia-cuda-nvcc-cu12", False, "the registers and spills of NVIDIA kernels"),
     ("distributed", False, "sweeps on a Dask cluster"),
 )
-# The releases that have been tested as the installed IREE. docs/compilers.md has the detail.
+# The releases that are tested as the installed IREE. docs/reference/compilers.md has the detail.
 _TESTED = ("3.13.0", "3.14.0")
 # The builds that our tests give as another compiler, by the version that each reports.
 _TESTED_AS_OTHER = ("3.10.0rc20260107", "3.13.0rc20261016", "3.14.0rc20261115")

@@ -1,7 +1,7 @@
 """Every private call into IREE's Python bindings, and what differs between IREE's releases.
 
-The rest of the worker uses only the bindings' public names. `docs/upgrading-iree.md` says which
-tests tell whether each part still holds.
+The rest of the worker uses only the bindings' public names. `docs/contributing/upgrading-iree.md`
+says which tests tell whether each part still holds.
 """
 
 import ctypes

@@ -172,7 +172,7 @@ def environment():
 
 
 def _documented(pattern):
-    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/**/*.md"))
     return set(re.findall(rf"`({pattern})`", manual))
 
 

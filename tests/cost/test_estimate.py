@@ -1,4 +1,4 @@
-"""The cost model, against times worked out by hand from the formula in docs/cost-model.md."""
+"""The cost model, against times derived from the formula in docs/reference/cost-model.md."""
 
 import pandas as pd
 import pytest

@@ -1,4 +1,4 @@
-"""The tables of docs/devices.md are made from the code. UPDATE_DOCS=1 writes them anew."""
+"""The tables of docs/reference/devices.md come from the code. UPDATE_DOCS=1 writes them anew."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 from iree_insight.device.presets import ASSUMED, PRESETS
 from iree_insight.device.properties import PROPERTIES
 
-PAGE = Path(__file__).parents[2] / "docs/devices.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/devices.md"
 
 
 def sourced(preset):

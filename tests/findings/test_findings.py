@@ -308,7 +308,7 @@ def test_stats_prints_each_finding_with_its_flags(grown, tmp_path):
 
 
 def test_the_manual_lists_every_rule():
-    manual = (CASES.parents[1] / "docs/findings.md").read_text("utf-8")
+    manual = (CASES.parents[1] / "docs/reference/findings.md").read_text("utf-8")
     assert [rule.__name__ for rule in RULES if f"`{rule.__name__}`" not in manual] == []
 
 
