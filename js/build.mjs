@@ -18,6 +18,7 @@ const common = {
   legalComments: "none",
   banner: { js: "/*! Licence notices: iree_insight/ui/static/NOTICES.txt */" },
 };
+const style = await build({ ...common, entryPoints: { views: "views/styles/index.css" } });
 const results = await Promise.all([
   build({
     ...common,
@@ -26,8 +27,13 @@ const results = await Promise.all([
     define: { global: "globalThis", define: "undefined" },
     loader: { ".css": "empty" },
   }),
-  build({ ...common, entryPoints: { views: "hosts/index.ts" }, globalName: "ireeInsight" }),
-  build({ ...common, entryPoints: { views: "views/styles/index.css" } }),
+  build({
+    ...common,
+    entryPoints: { views: "hosts/index.ts" },
+    globalName: "ireeInsight",
+    define: { STYLE: JSON.stringify(style.outputFiles[0].text) },
+  }),
+  style,
 ]);
 
 function notice(folder) {

@@ -106,12 +106,13 @@ class Count(str):
     """How far a long `activity` is, with a bar that any listener can show as text."""
 
     activity: str
+    share: float
 
 
 def report_count(activity: str, done: int, total: int) -> None:
     filled = _BAR_WIDTH * done // max(total, 1)
     count = Count(f"{activity} {'█' * filled}{'░' * (_BAR_WIDTH - filled)} {done}/{total}")
-    count.activity = activity
+    count.activity, count.share = activity, done / max(total, 1)
     report(count)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import threading
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from iree_insight.toolchain import process
 
 STOPS = KeyboardInterrupt, process.Cancelled
 INTERRUPTED = "The search was interrupted. Run it again to resume it."
+ENDED_EARLY = "The search ended early: every candidate that could gain was tried."
+_TICK_S = 1.0
 # A budget below this takes shorter timings, down to the least share of their length.
 _AMPLE_S, _LEAST_SHARE = 120, 0.2
 
@@ -34,6 +37,9 @@ class Budget:
         self.history: list[Progress] = []
         self._started = time.monotonic()
 
+    def restart(self) -> None:
+        self._started = time.monotonic()
+
     def note_best(self, baseline: Record, best: Record) -> None:
         for record in (baseline, best)[bool(self.history) :]:
             seconds = record.profiled.seconds
@@ -51,15 +57,35 @@ class Budget:
 
     @contextlib.contextmanager
     def shown(self) -> Iterator[None]:
-        """Whatever the block reports is shown with a bar of the budget, in place of its own."""
-        outer = contextvars.copy_context()
+        """Whatever the block reports is shown with a bar of the budget, in place of its own.
+
+        The bar moves on during a long compile or run too, which reports nothing.
+        """
+        outer, ended, showing = contextvars.copy_context(), threading.Event(), threading.RLock()
+        latest = "starting"
+
+        def tick() -> None:
+            while not ended.wait(_TICK_S):
+                with showing:
+                    show(latest)
 
         def show(progress: str) -> None:
+            nonlocal latest
             activity = progress.activity if isinstance(progress, process.Count) else progress
             first, *later = self.history or [Progress(0, 0)]
             best = f"best {first.best_s / later[-1].best_s:.2f}× · " if later else ""
             spent = round(min(self.elapsed_s, self.seconds))
-            outer.run(process.report_count, best + activity, spent, round(self.seconds))
+            with showing:
+                latest = activity
+                if not ended.is_set():
+                    outer.copy().run(
+                        process.report_count, best + activity, spent, round(self.seconds)
+                    )
 
-        with process.supervised(progress=show):
-            yield
+        threading.Thread(target=tick, daemon=True).start()
+        try:
+            with process.supervised(progress=show):
+                yield
+        finally:
+            with showing:
+                ended.set()

@@ -26,7 +26,7 @@ from iree_insight.model.host_cpu import named_cpu_flags
 from iree_insight.model.invocation import Invocation
 from iree_insight.toolchain.parallel import in_parallel, local_width
 from iree_insight.tuning import attribution, proposals
-from iree_insight.tuning.budget import INTERRUPTED, STOPS, Budget
+from iree_insight.tuning.budget import ENDED_EARLY, INTERRUPTED, STOPS, Budget
 from iree_insight.tuning.database import Database
 from iree_insight.tuning.folder import build_bare
 from iree_insight.tuning.linking import Linking
@@ -244,7 +244,7 @@ class _Search:
 
     def _say_why_it_ended(self) -> None:
         if self._linking.is_done and self._models.is_done and self._tiles.is_done:
-            self._ending = ("The search ended early: every candidate that could gain was tried.",)
+            self._ending = (ENDED_EARLY,)
         elif not (self._linking.attempts() or self._tiles.tuned or self._has_failed):
             self._notes.append(
                 "The budget was too short to try any kernel's rivals: one more module takes "

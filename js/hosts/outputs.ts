@@ -1,5 +1,7 @@
 /** Applies the kernel's updates to our outputs. JupyterLab does so only until the page is reloaded. */
 
+import type { Saveable } from "./saving";
+
 const MARK = "iree_insight_output";
 
 interface Output {
@@ -22,7 +24,7 @@ type Slot = (kernel: unknown, message: Message) => void;
 
 /** The parts of JupyterLab's widget manager that we use. */
 export interface Manager {
-  context?: { model: { cells: Iterable<{ outputs?: Outputs }> } };
+  context?: Saveable & { model: { cells: Iterable<{ outputs?: Outputs }> } };
   kernel?: { iopubMessage?: { connect(slot: Slot): void } } | null;
 }
 

@@ -2,6 +2,7 @@
 import { mount } from "../views/app";
 import type { Block } from "../views/schema";
 import { isDark } from "../views/theme";
+import { styleThePage } from "./styles";
 
 /** A block that `markup.py` has deflated, in base64. */
 interface Packed {
@@ -29,6 +30,7 @@ export async function page(element: HTMLElement, data: HTMLElement): Promise<voi
       if ("packed" in block) blocks[at] = await inflated(block);
     }
   }
+  styleThePage();
   element.replaceChildren();
   mount(element, doc);
 }

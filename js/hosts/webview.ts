@@ -2,6 +2,7 @@
 import { type Mounted, mount } from "../views/app";
 import type { Patch } from "../views/schema";
 import type { Host } from "../views/store";
+import { isolated } from "./styles";
 
 interface Receiver {
   (patch: Patch): void;
@@ -10,7 +11,8 @@ interface Receiver {
 }
 
 /** Returns the receiver of patches. A later document keeps the open tab, if it has the same tabs. */
-export function webview(element: HTMLElement, host: Host): Receiver {
+export function webview(main: HTMLElement, host: Host): Receiver {
+  let element = main;
   let view: Mounted | undefined;
   let tabs = "";
   let wanted: string | undefined;
@@ -29,6 +31,7 @@ export function webview(element: HTMLElement, host: Host): Receiver {
     if (doc && JSON.stringify(doc.tabs) !== tabs) {
       tabs = JSON.stringify(doc.tabs);
       view?.dispose();
+      element = isolated(main, "webview");
       view = mount(element, doc, host);
     } else {
       view?.receive(patch);

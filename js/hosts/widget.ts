@@ -2,7 +2,12 @@
 import { strFromU8, strToU8, unzlibSync } from "fflate";
 import { mount } from "../views/app";
 import type { Edit } from "../views/document";
+import type { Doc } from "../views/schema";
+import { exportOffline } from "./offline";
 import { followOutputs, type Manager } from "./outputs";
+import { savedCopy } from "./saved";
+import { flushBeforeSaves } from "./saving";
+import { isolated } from "./styles";
 
 interface Model {
   get(name: "_document" | "_id"): string;
@@ -42,6 +47,9 @@ function shareKeys(el: HTMLElement, signal: AbortSignal): void {
   window.addEventListener("keydown", decide, { capture: true, signal });
 }
 
+/** What each widget last showed. The trait has only its first document. */
+const lastShown = new Map<string, Doc>();
+
 export const widget = {
   async render({ model, el }: { model: Model; el: HTMLElement }) {
     const id = model.get("_id");
@@ -51,7 +59,11 @@ export const widget = {
     // A widget that was restored from a saved notebook leaves the place to the static copy.
     el.setAttribute(isConnected() ? "data-ii-live" : "data-ii-restored", id);
 
-    const lose = () => view.connect(false);
+    const lose = () => connect(false);
+    function connect(connected: boolean) {
+      store.connect(connected, connected ? undefined : savedCopy(id));
+      if (!connected) flushed();
+    }
     function send(request: Edit) {
       try {
         model.send(request);
@@ -59,10 +71,31 @@ export const widget = {
         queueMicrotask(lose);
       }
     }
-    const view = mount(el, JSON.parse(model.get("_document")), { send });
-    const follow = () => view.connect(isConnected());
+    const first = lastShown.get(id) ?? JSON.parse(model.get("_document"));
+    const view = mount(isolated(el, "notebook"), first, { send, exportOffline });
+    const { store } = view;
+
+    // The static copy follows an edit only after a pause, so a save asks for it at once.
+    let copied = store.doc.revision;
+    const waiting: (() => void)[] = [];
+    function flushed() {
+      copied = store.doc.revision;
+      for (const done of waiting.splice(0)) done();
+    }
+    const stopFlushing = flushBeforeSaves(manager?.context, () => {
+      if (!store.live || (store.isSettled && copied === store.doc.revision)) return undefined;
+      store.edit({ edit: "flush" });
+      return new Promise((done) => waiting.push(done));
+    });
+    function receive(patch: string) {
+      const wasFlushing = store.awaited("flush");
+      store.receive(JSON.parse(unpacked(patch)));
+      if (wasFlushing && !store.awaited("flush")) flushed();
+    }
+
+    const follow = () => connect(isConnected());
     const listeners = Object.entries({
-      "msg:custom": (patch: string) => view.receive(JSON.parse(unpacked(patch))),
+      "msg:custom": receive,
       comm_live_update: follow,
       "comm:close": lose,
     });
@@ -74,8 +107,11 @@ export const widget = {
     shareKeys(el, shown.signal);
     if (isConnected() && followOutputs(manager)) send({ edit: "copy" });
     return () => {
+      lastShown.set(id, store.shown);
       for (const [event, listener] of listeners) model.off(event, listener);
       ended?.disconnect(lose);
+      stopFlushing();
+      flushed();
       shown.abort();
       view.dispose();
     };

@@ -3,7 +3,16 @@ import { Copyable } from "./blocks/code";
 import type { Store } from "./store";
 
 export function Actions({ store }: { store: Store }) {
-  if (!store.live) return null;
+  const { exportOffline } = store.host;
+  if (!store.live) {
+    return exportOffline ? (
+      <div class="ii-actions">
+        <button type="button" class="ii-button" onClick={() => exportOffline(store.shown)}>
+          Export
+        </button>
+      </div>
+    ) : null;
+  }
   const button = (edit: string, label: string, title: string) => (
     <button type="button" class="ii-button" title={title} onClick={() => store.edit({ edit })}>
       {label}

@@ -1,34 +1,31 @@
 /** The dashboard's frame: the header, the tabs, the selection bar and the busy and failed states. */
 
 import { render } from "preact";
-import { useEffect, useErrorBoundary, useLayoutEffect, useReducer, useState } from "preact/hooks";
+import { useErrorBoundary, useLayoutEffect, useReducer, useRef, useState } from "preact/hooks";
 import { Actions, Python } from "./actions";
 import { hasControl } from "./blocks/failures";
 import { KINDS } from "./blocks/kinds";
 import { Blocks, Kinds } from "./blocks/list";
 import { VERSION } from "./document";
 import type { Doc, Patch } from "./schema";
-import { type Host, Store } from "./store";
+import { type Host, holds, Store } from "./store";
+import { Tasks } from "./tasks";
 import { FONTS, useDark } from "./theme";
 import { Triage } from "./triage";
 
-const PATIENCE_MS = 5000;
-const RERUN = "If its kernel has restarted, run this cell again.";
-
 export interface Mounted {
+  store: Store;
   receive(patch: Patch): void;
   open(tab: string): void;
-  /** Tells the dashboard whether its handler can be reached. */
-  connect(connected: boolean): void;
   dispose(): void;
 }
 
 export function mount(element: HTMLElement, doc: Doc, host: Host = {}): Mounted {
+  const store = new Store(doc, host);
   if (doc.version !== VERSION) {
     element.textContent = `This dashboard has format ${doc.version}, but these views read format ${VERSION}. Install the same release of iree-insight on both sides.`;
-    return { receive() {}, open() {}, connect() {}, dispose() {} };
+    return { store, receive() {}, open() {}, dispose() {} };
   }
-  const store = new Store(doc, host);
   render(
     <Kinds.Provider value={KINDS}>
       <App store={store} />
@@ -37,9 +34,9 @@ export function mount(element: HTMLElement, doc: Doc, host: Host = {}): Mounted 
   );
   store.sync();
   return {
+    store,
     receive: (patch) => store.receive(patch),
     open: (tab) => store.open(tab),
-    connect: (connected) => store.connect(connected),
     dispose: () => render(null, element),
   };
 }
@@ -52,7 +49,7 @@ function App({ store }: { store: Store }) {
   const [crash] = useErrorBoundary();
   const [id] = useState(() => `ii-${Math.random().toString(36).slice(2)}`);
   const dark = useDark();
-  const { doc, tab } = store;
+  const { doc } = store;
   const busy = store.busy || (store.live && doc.tasks.length > 0);
 
   return (
@@ -76,16 +73,47 @@ function App({ store }: { store: Store }) {
           <div class="ii-bar">
             <Tabs store={store} id={id} />
             <Filters store={store} />
+            <Tasks store={store} />
           </div>
-          <div
-            role="tabpanel"
-            id={id}
-            aria-labelledby={`${id}-${tab}`}
-            class={doc.stale.includes(tab) ? "ii-outdated" : undefined}
-          >
-            <Blocks key={tab} blocks={doc.parts[tab] ?? []} store={store} dark={dark} />
-          </div>
+          <Panel store={store} id={id} dark={dark} />
         </>
+      )}
+    </div>
+  );
+}
+
+/** The figures of a tab that an edit has outdated are never shown. */
+function Panel({ store, id, dark }: { store: Store; id: string; dark: boolean }) {
+  const { doc, tab } = store;
+  const own = doc.tabs.find((one) => holds(one, tab));
+  const drawn = useRef("");
+  // Another view of the same handler outdates the open tab only for a moment.
+  const isCurrent = !doc.stale.includes(tab) || (drawn.current === tab && store.live);
+  drawn.current = isCurrent ? tab : "";
+  return (
+    <div role="tabpanel" id={id} aria-labelledby={`${id}-${own?.id}`}>
+      {!!own?.views?.length && (
+        <nav class="ii-segments ii-views" aria-label={`Views of ${own.label}`}>
+          {own.views.map(([view, name]) => (
+            <button
+              type="button"
+              key={view}
+              aria-pressed={view === tab}
+              onClick={() => store.open(view)}
+            >
+              {name}
+            </button>
+          ))}
+        </nav>
+      )}
+      {isCurrent ? (
+        <Blocks key={tab} blocks={doc.parts[tab] ?? []} store={store} dark={dark} />
+      ) : (
+        <p class="ii-note ii-pending" data-tone="empty">
+          {store.live
+            ? "Working out this tab for your last edit…"
+            : "Python was disconnected before this tab had your last edit."}
+        </p>
       )}
     </div>
   );
@@ -93,13 +121,18 @@ function App({ store }: { store: Store }) {
 
 function Tabs({ store, id }: { store: Store; id: string }) {
   const { tabs } = store.doc;
+  // A tab comes back on the view that it was left on.
+  const left = useRef(new Map<string, string>());
+  left.current.set(tabs.find((tab) => holds(tab, store.tab))?.id ?? "", store.tab);
+  const open = (tab: string) => store.open(left.current.get(tab) ?? tab);
   function move(event: KeyboardEvent, from: number) {
     const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: -1 }[event.key];
     const tab = to === undefined ? undefined : tabs.at(to % tabs.length);
     if (!tab) return;
     event.preventDefault();
-    store.open(tab.id);
-    document.getElementById(`${id}-${tab.id}`)?.focus();
+    open(tab.id);
+    const list = (event.currentTarget as HTMLElement).parentElement;
+    list?.querySelector<HTMLElement>(`#${id}-${tab.id}`)?.focus();
   }
   return (
     <div role="tablist" aria-label="Views">
@@ -110,9 +143,9 @@ function Tabs({ store, id }: { store: Store; id: string }) {
           key={tab.id}
           id={`${id}-${tab.id}`}
           aria-controls={id}
-          aria-selected={tab.id === store.tab}
-          tabIndex={tab.id === store.tab ? 0 : -1}
-          onClick={() => store.open(tab.id)}
+          aria-selected={holds(tab, store.tab)}
+          tabIndex={holds(tab, store.tab) ? 0 : -1}
+          onClick={() => open(tab.id)}
           onKeyDown={(event) => move(event, index)}
         >
           {tab.label}
@@ -146,12 +179,6 @@ function Filters({ store }: { store: Store }) {
 function Status({ store }: { store: Store }) {
   const { failure, doc } = store;
   const shown = [...(doc.parts.header ?? []), ...(doc.parts[store.tab] ?? [])];
-  const [overdue, setOverdue] = useState(false);
-  useEffect(() => {
-    setOverdue(false);
-    const timer = setTimeout(() => setOverdue(store.busy), PATIENCE_MS);
-    return () => clearTimeout(timer);
-  }, [store.busy, doc.revision]);
   if (!store.connected) {
     return (
       <p class="ii-note ii-failure" data-tone="warning" role="alert">
@@ -159,34 +186,20 @@ function Status({ store }: { store: Store }) {
       </p>
     );
   }
+  if (!failure || (!failure.log && hasControl(shown, failure))) return null;
   return (
-    <>
-      <div class="ii-tasks" role="status">
-        {overdue && <p>Waiting for Python.{store.host.reveal ? "" : ` ${RERUN}`}</p>}
-        {doc.tasks.map(({ key, label, activity }) => (
-          <p key={key}>
-            <span class="ii-clip">{activity ? `${label}: ${activity}` : label}…</span>
-            <button type="button" onClick={() => store.edit({ edit: "cancel", name: key })}>
-              Cancel
-            </button>
-          </p>
-        ))}
-      </div>
-      {failure && (failure.log || !hasControl(shown, failure)) && (
-        <div class="ii-note ii-failure" data-tone="error" role="alert">
-          <button type="button" class="ii-button" onClick={() => store.dismiss()}>
-            Dismiss
-          </button>
-          {failure.message}
-          {failure.log && (
-            <details>
-              <summary>Full log</summary>
-              <pre>{failure.log}</pre>
-            </details>
-          )}
-          <Triage store={store} failure={failure} />
-        </div>
+    <div class="ii-note ii-failure" data-tone="error" role="alert">
+      <button type="button" class="ii-button" onClick={() => store.dismiss()}>
+        Dismiss
+      </button>
+      {failure.message}
+      {failure.log && (
+        <details>
+          <summary>Full log</summary>
+          <pre>{failure.log}</pre>
+        </details>
       )}
-    </>
+      <Triage store={store} failure={failure} />
+    </div>
   );
 }

@@ -10,7 +10,7 @@ export type Trend = "better" | "worse" | "same" | "unknown";
 
 export type ControlType = "slider" | "select" | "segments" | "text" | "button";
 
-export type Block = ChartBlock | CodeBlock | ControlsBlock | DiffBlock | EditorBlock | ExpressionBlock | FactsBlock | FindingBlock | GraphBlock | HeadingBlock | IrBlock | KernelBlock | NoteBlock | SidesBlock | SourceBlock | StepsBlock | SwitchBlock | TableBlock | TilesBlock;
+export type Block = CardBlock | ChartBlock | CodeBlock | ControlsBlock | DiffBlock | EditorBlock | ExpressionBlock | FactsBlock | FindingBlock | FoldBlock | GraphBlock | HeadingBlock | IrBlock | KernelBlock | NoteBlock | SidesBlock | SourceBlock | StepsBlock | SwitchBlock | TableBlock | TilesBlock;
 
 /** The options of every block. `span` is its width in twelfths.
 
@@ -89,7 +89,7 @@ export interface FactsBlock {
   rows: Array<[string, string]>;
 }
 
-/** A remark under a figure. Its `reason` unfolds on demand. */
+/** An explanation behind a figure, which shows on demand. `reason` may be empty. */
 export interface TileNote {
   claim: string;
   reason: string;
@@ -105,6 +105,45 @@ export interface Tile {
   detail: string;
   notes: Array<TileNote>;
   part: [number, string] | null;
+}
+
+export interface CardBar {
+  label: string;
+  text: string;
+  share: number;
+  colour: string;
+}
+
+/** A question, its `answer` in a few words, and the controls that get the answer.
+
+While the task with the key `task` runs, its progress takes the place of the controls. */
+export interface CardBlock {
+  title?: string;
+  caption?: string;
+  span?: number;
+  beside?: number;
+  id: string;
+  kind: "card";
+  question: string;
+  answer: string;
+  trend: Trend;
+  text: string;
+  bars: Array<CardBar>;
+  controls: Array<Control>;
+  task: string;
+}
+
+/** Blocks that show once the user unfolds them, or from the start if it is `open`. */
+export interface FoldBlock {
+  title?: string;
+  caption?: string;
+  span?: number;
+  beside?: number;
+  id: string;
+  kind: "fold";
+  label: string;
+  open: boolean;
+  blocks: Array<Block>;
 }
 
 export interface TilesBlock {
@@ -216,7 +255,7 @@ export interface Sort {
   descending: boolean;
 }
 
-/** `rows` is how many show before the table scrolls. */
+/** `rows` is how many show before the table scrolls. A click on a row `clears` these facets. */
 export interface TableBlock {
   title?: string;
   caption?: string;
@@ -228,6 +267,7 @@ export interface TableBlock {
   sort: Sort | null;
   rows: number;
   empty: string;
+  clears: Array<string>;
   shares: LayerShares | null;
 }
 
@@ -338,7 +378,9 @@ export interface SidesBlock {
   groups: Array<ChangeGroup>;
 }
 
-/** `number` is the value in force, whether set or not. The blocks `below` show under the row. */
+/** `number` is the value in force, whether set or not. The blocks `below` show under the row.
+
+`gain` says what a better value would do to the model's time. */
 export interface PropertyDetails {
   unit?: string;
   number?: number | null;
@@ -346,6 +388,7 @@ export interface PropertyDetails {
   assumed?: boolean;
   stops?: Array<number>;
   warning?: string | null;
+  gain?: string;
   below?: Array<Block>;
 }
 
@@ -357,6 +400,7 @@ export interface PropertyRow {
   assumed?: boolean;
   stops?: Array<number>;
   warning?: string | null;
+  gain?: string;
   below?: Array<Block>;
   key: string;
   label: string;
@@ -544,17 +588,23 @@ export interface Failure {
   triage?: ShownTriage;
 }
 
-/** `key` names it in a `cancel` edit. `dimmed` has the ids of the blocks that it will change. */
+/** `key` names it in a `cancel` edit. `dimmed` has the ids of the blocks that it will change.
+
+`share` is how much of it is done, if that is known. If it `keeps_result`, a cancel is a stop. */
 export interface RunningTask {
   key: string;
   label: string;
   activity: string;
   dimmed: Array<string>;
+  share?: number;
+  keeps_result?: boolean;
 }
 
+/** `views` has the id and the name of each of its parts, if it has several. */
 export interface Tab {
   id: string;
   label: string;
+  views: Array<[string, string]>;
 }
 
 /** A whole dashboard. It is `live` if a handler is there to answer edits.
@@ -602,7 +652,7 @@ export interface Patch {
   python?: string;
   base: number;
   revision: number;
-  parts: Record<string, Array<ChartBlock | CodeBlock | ControlsBlock | DiffBlock | EditorBlock | ExpressionBlock | FactsBlock | FindingBlock | GraphBlock | HeadingBlock | IrBlock | KernelBlock | NoteBlock | SidesBlock | SourceBlock | StepsBlock | SwitchBlock | TableBlock | TilesBlock | string>>;
+  parts: Record<string, Array<CardBlock | ChartBlock | CodeBlock | ControlsBlock | DiffBlock | EditorBlock | ExpressionBlock | FactsBlock | FindingBlock | FoldBlock | GraphBlock | HeadingBlock | IrBlock | KernelBlock | NoteBlock | SidesBlock | SourceBlock | StepsBlock | SwitchBlock | TableBlock | TilesBlock | string>>;
   stale: Array<string>;
   tasks: Array<RunningTask>;
 }

@@ -2,7 +2,7 @@
 
 import { applyPatch, type Choice, type Edit, type Request, type Selection } from "./document";
 import { save } from "./save";
-import type { Doc, Excerpts, Failure, Patch } from "./schema";
+import type { Doc, Excerpts, Failure, Patch, Tab } from "./schema";
 
 /** All that a host provides. With no `send`, the dashboard is read-only. */
 export interface Host {
@@ -17,12 +17,18 @@ export interface Host {
   save?(name: string, text: string): void;
   /** Lets the user pick a file where `save` writes. `take` gets its name, and its bytes in base64. */
   load?(take: (file: [string, string]) => void): void;
+  /** Saves a document as a report, where the host can do so with no handler. */
+  exportOffline?(doc: Doc): void;
 }
 
 /** A failure stays on show through these, and goes with the next other edit that succeeds. */
-const ONLY_LOOKING = ["open", "select", "sync", "ui", "export", "python", "triage"];
+const ONLY_LOOKING = ["open", "select", "sync", "ui", "export", "python", "triage", "flush"];
 /** No figure waits for these. */
-const QUIET = ["select", "sync", "ui"];
+const QUIET = ["select", "sync", "ui", "flush"];
+
+export function holds(tab: Tab, part: string): boolean {
+  return tab.id === part || !!tab.views?.some(([id]) => id === part);
+}
 
 export class Store {
   selection: Selection;
@@ -38,6 +44,8 @@ export class Store {
   private readonly client = Math.random().toString(36).slice(2);
   private readonly ui: Map<string, unknown>;
   private sent = 0;
+  /** The revision at which the figures last changed. */
+  private changed = 0;
   private inFlight: Request | undefined;
   private readonly queue = new Map<string, Edit>();
 
@@ -49,9 +57,20 @@ export class Store {
     this.ui = new Map(Object.entries(doc.ui ?? {}));
   }
 
+  /** The id of the part that shows: a tab, or one of the views of a tab. */
   get tab(): string {
     const { tabs } = this.doc;
-    return (tabs.find(({ id }) => id === this.ui.get("tab")) ?? tabs[0])?.id ?? "";
+    const wanted = this.ui.get("tab") as string;
+    return tabs.some((tab) => holds(tab, wanted)) ? wanted : (tabs[0]?.id ?? "");
+  }
+
+  /** The document, with the selection and the views' state as they are now. */
+  get shown(): Doc {
+    return { ...this.doc, selection: this.selection, ui: Object.fromEntries(this.ui) };
+  }
+
+  get isSettled(): boolean {
+    return !this.pending().length;
   }
 
   /** What a view has kept under `key`, such as a table's sort. */
@@ -83,7 +102,9 @@ export class Store {
   /** One edit is in flight at a time, and of the rest only a control's latest is kept. */
   edit(edit: Edit): void {
     if (!this.live) return;
-    this.queue.set(JSON.stringify([edit.edit, edit.name]), edit);
+    const key = JSON.stringify([edit.edit, edit.name]);
+    if (edit.edit === "flush") this.queue.delete(key); // It must follow every edit so far.
+    this.queue.set(key, edit);
     this.flush();
     this.onChange();
   }
@@ -109,9 +130,17 @@ export class Store {
     this.onChange();
   }
 
-  /** Edits that were on their way when the connection went are dropped. */
-  connect(connected: boolean): void {
+  /**
+   * Edits that were on their way when the connection went are dropped. A `report` has every tab
+   * and detail, so it takes the document's place then, unless it lacks the last change.
+   */
+  connect(connected: boolean, report?: Doc): void {
     if (connected === this.connected) return;
+    if (report && report.revision >= this.changed) {
+      this.doc = { ...report, live: false, revision: -1 };
+    } else if (connected) {
+      this.doc = { ...this.doc, live: true };
+    }
     this.connected = connected;
     this.inFlight = undefined;
     this.queue.clear();
@@ -137,6 +166,10 @@ export class Store {
     else if (patch.base === this.doc.revision) this.doc = applyPatch(this.doc, patch);
     else this.sync();
 
+    const isNew = Object.values(patch.parts).some((part) =>
+      part.some((b) => typeof b !== "string"),
+    );
+    if (answered ? !ONLY_LOOKING.includes(answered.edit) : isNew) this.changed = patch.revision;
     const selection = patch.document?.selection ?? patch.selection;
     if (selection && !this.awaited("select")) this.selection = selection;
     if (patch.document) this.adopt(patch.document.ui ?? {});

@@ -100,15 +100,14 @@ def test_the_dashboard_ranks_and_compares_only_estimates_from_code():
     assert tab.tile("Against the baseline") != "not compared"
 
 
-def test_the_device_tab_generates_its_code_unless_it_is_of_a_file(tmp_path):
+def test_code_is_generated_once_a_view_is_up_unless_it_is_of_a_file(tmp_path):
     (source := tmp_path / "sum.mlir").write_text(SUM)
     analysis = ii.analyze(source, device=BOARD)
     saved = ii.load(analysis.save(tmp_path / "sum.insight"))
     for result, basis in ((saved, "a rough estimate"), (analysis, "from the generated code")):
         tab = Tab(result)
-        tab.send("open", tab="memory")
         assert tab.tasks() == []
-        tab.send("open", tab="device")
+        tab.send("sync", tab="memory")
         tab.settle()
         assert basis in tab.blocks()["times"]["tiles"][0]["detail"]
 

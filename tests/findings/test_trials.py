@@ -59,7 +59,7 @@ def test_a_flag_that_changes_nothing_is_no_longer_offered(tmp_path, monkeypatch)
     monkeypatch.setattr(process.subprocess, "Popen", None)
     assert ii.load(path).trials(measure=False).equals(analysis.trials(measure=False))
     assert (
-        "has no effect" in ii.load(path)._dashboard().document()["parts"]["findings"][0]["advice"]
+        "has no effect" in ii.load(path)._dashboard().document()["parts"]["overview"][3]["advice"]
     )
 
 

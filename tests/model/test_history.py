@@ -118,7 +118,7 @@ def test_the_tab_fetches_and_a_report_carries_what_was_fetched():
     handler = ii.analyze(SOURCE)._new_dashboard()
 
     def shown(document):
-        return {block["id"]: block for block in document["parts"]["history"]}
+        return {block["id"]: block for block in document["parts"]["compiler"]}
 
     assert "passes" not in shown(handler.document())
     handler.handle({"edit": "history", "name": "2"})

@@ -24,7 +24,13 @@ def column(dashboard, id, number):
 
 
 def open_tab(dashboard, name):
-    dashboard.get_by_role("tab", name=name).click()
+    """Opens a tab, or the view of the Time tab that has this name."""
+    tab = dashboard.get_by_role("tab", name=name)
+    dashboard.get_by_role("tab").first.wait_for()
+    if name in ("Layers", "Kernels", "Commands", "Graph") and not tab.count():
+        dashboard.get_by_role("tab", name="Time").click()
+        tab = dashboard.get_by_role("navigation").get_by_role("button", name=name)
+    tab.click()
 
 
 def drag(slider, share):

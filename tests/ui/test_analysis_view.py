@@ -16,7 +16,7 @@ def flatten(blocks):
         yield block
         for case in block.get("cases", {}).values():
             yield from flatten(case)
-        yield from flatten(block.get("otherwise", ()))
+        yield from flatten([*block.get("otherwise", ()), *block.get("blocks", ())])
 
 
 def find(handler, part, id):
@@ -61,7 +61,7 @@ def test_every_tab_builds_with_figures_that_plotly_accepts(source):
 def test_a_tile_says_what_iree_reports_and_why():
     handler = ii.analyze(STREAM / "loop.mlir")._dashboard()
     dispatches = tile(handler, "Dispatches")
-    [note] = dispatches["notes"]
+    note = dispatches["notes"][-1]
     assert dispatches["value"] == "20"
     assert note["claim"] == "IREE reports 1 dispatch"
     assert "loops" in note["reason"]

@@ -83,9 +83,12 @@ def test_the_button_alone_searches_with_the_memory_of_the_device(show):
     expect(dashboard.get_by_role("button", name="Set sequence_length to")).to_be_visible()
 
 
-def test_vary_and_half_typed_text_outlast_other_edits(show, notebook):
+def test_what_grows_and_half_typed_text_outlast_other_edits(show, notebook):
     dashboard = show("two")
-    vary, budget = dashboard.get_by_label("Vary"), dashboard.get_by_label("Memory budget")
+    vary, budget = (
+        dashboard.get_by_label("Dimension that grows"),
+        dashboard.get_by_label("Memory budget"),
+    )
     vary.select_option("*")
     type_in(dashboard.get_by_role("textbox", name="arg1_dim1"), "1,024")
     type_in(budget, "4")
@@ -163,7 +166,7 @@ def test_charts_tables_totals_and_csv_follow_the_layer(show, notebook):
 
 
 def test_figures_that_differ_say_why(show, notebook):
-    dashboard = show(tab="Findings")
+    dashboard = show(tab="Overview")
     net = int(notebook.python("int(a.bridge['bytes'].iloc[-1] - a.bridge['bytes'].iloc[0])"))
     grown = f"{net / 1024:.2f} KiB"
     card = dashboard.get_by_role("article", name="Widened constants")
@@ -186,7 +189,7 @@ def test_details_are_beside_the_row_or_directly_below_its_table(show, notebook):
     assert right["y"] == pytest.approx(left["y"], abs=20)
 
     notebook.page.set_viewport_size({"width": 700, "height": 1400})
-    notebook.page.wait_for_function("document.querySelector('.ii').clientWidth < 700")
+    notebook.page.wait_for_function("(it) => it.clientWidth < 700", arg=dashboard.element_handle())
     above, below = table.bounding_box(), detail.bounding_box()
     assert 0 < below["y"] - above["y"] - above["height"] < 20
 

@@ -1,4 +1,4 @@
-"""The Findings tab and the comparison: through the handler, as reports, and live in JupyterLab."""
+"""The findings and the comparison: through the handler, as reports, and live in JupyterLab."""
 
 import json
 import queue
@@ -29,13 +29,15 @@ def tried(handler, rule, edit="try"):
 
 
 def cards(handler):
-    return {one["id"]: one for one in handler.document()["parts"]["findings"]}
+    """Those that follow the Overview's three questions."""
+    return {one["id"]: one for one in handler.document()["parts"]["overview"][3:]}
 
 
-def test_findings_come_first_and_a_clean_model_says_so():
+def test_the_overview_comes_first_and_a_clean_model_says_so():
     handler = ii.analyze(CASES / "stream/dynamic_batch.mlir")._dashboard()
-    assert handler.document()["tabs"][0]["label"] == "Findings"
-    assert list(cards(handler)) == ["clean", "unchecked", "check", "unbound"]
+    tabs = [tab["label"] for tab in handler.document()["tabs"]]
+    assert tabs == ["Overview", "Time", "Memory", "Constants", "Device", "Compiler"]
+    assert list(cards(handler)) == ["clean"]
     handler.handle({"edit": "shapes", "value": {"arg0_dim0": 4096}})
     assert list(cards(handler))[:2] == ["large_intermediates", "dominant_allocation"]
     assert "no finding" in tried(handler, "copies")["error"]["message"]

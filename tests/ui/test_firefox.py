@@ -102,7 +102,7 @@ def firefox(tmp_path_factory):
 def test_every_tab_draws_within_the_window(firefox, width):
     firefox.open(ii.analyze(demo.source()).at(dims={"sequence_length": 128}), width)
     names = firefox.texts("[role=tab]")
-    assert len(names) >= 9
+    assert len(names) == 6
     for name in names:
         firefox.tab(name)
         firefox.find("[role=tabpanel] section")
@@ -114,7 +114,8 @@ def test_every_tab_draws_within_the_window(firefox, width):
     unit = firefox.find(".ii-property-unit", "GB/s").rect
     assert unit["x"] > firefox.find(".ii-property", "GB/s").rect["x"] + 100
 
-    firefox.tab("Commands")
+    firefox.tab("Time")
+    firefox.find("nav button", "Commands").click()
     firefox.find(cells("commands", 1)).click()
     pane = firefox.find(".ii-source", "/embeddings/Gather").rect
     table = firefox.find('[data-block="commands"]').rect

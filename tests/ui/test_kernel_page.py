@@ -28,9 +28,7 @@ def done(handler, edit, **fields):
 
 def test_a_refusal_is_said_at_the_top_once_code_generation_is_tried(tmp_path, monkeypatch):
     widget = ii.analyze(MATMUL, flags=["--iree-cuda-target=sm_90"]).widget()
-    line = blocks_of(widget._handler, "header")["codegen"]
-    assert "has not been tried" in line["text"]
-    done(widget._handler, line["button"]["edit"])
+    done(widget._handler, "sync", tab="overview")
     line = blocks_of(widget._handler, "header")["codegen"]
     assert line["tone"] == "error" and line["button"] is None
     assert re.search(r"refuses 1 of 1 kernel.\n.*missing GPU target.*source.mlir:3", line["text"])

@@ -28,7 +28,8 @@ def test_the_report_of_minilm(open_report, page, minilm, tmp_path):
     dashboard = open_report(report)
     expect(figure(dashboard, "Constants")).to_have_text("85.52 MiB")
     expect(figure(dashboard, "Dispatches")).to_have_text("100")
-    expect(block(dashboard, "headline")).to_contain_text(re.compile("89,671,680 B.*13 executables"))
+    expect(block(dashboard, "headline")).to_contain_text("13 executables")
+    expect(figure(dashboard, "Constants")).to_have_attribute("title", "89,671,680 B")
 
     for name in dashboard.get_by_role("tab").all_inner_texts():
         open_tab(dashboard, name)
@@ -37,7 +38,7 @@ def test_the_report_of_minilm(open_report, page, minilm, tmp_path):
         expect(charts.filter(has=page.locator(".main-svg"))).to_have_count(charts.count())
         expect(dashboard.locator("[data-tone=error]")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 700, name
-    open_tab(dashboard, "Details")
+    open_tab(dashboard, "Compiler")
     digest = hashlib.sha256(minilm.read_bytes()).hexdigest()
     expect(block(dashboard, "provenance")).to_contain_text(re.compile(f"{digest}.*--iree-.*3\\."))
 

@@ -24,7 +24,7 @@ BATCH = CASES / "stream/dynamic_batch.mlir"
 DIM = "arg0_dim0"
 ARM = "aarch64-linux-gnu"
 LOOKING = [
-    {"edit": "ui", "name": "tab", "value": "details"},
+    {"edit": "ui", "name": "tab", "value": "compiler"},
     {"edit": "ui", "name": HOSTILE, "value": {"search": HOSTILE}},
     {"edit": "select", "value": {"layer": HOSTILE}},
     {"edit": "select", "value": {}},
@@ -85,6 +85,10 @@ def figures(document, point=None):
             if one["kind"] == "switch":
                 case = document["selection"].get(one["facet"], one["initial"])
                 read(one["cases"].get(case, []), at if one["facet"] == "point" else path)
+            elif one["kind"] == "fold":
+                read(one["blocks"], path)
+            elif one["kind"] == "card":
+                found[at] = one["answer"]
             elif one["kind"] == "tiles":
                 found.update({(*at, tile["label"]): tile["value"] for tile in one["tiles"]})
             elif one["kind"] == "table":
@@ -178,7 +182,7 @@ def test_a_trial_and_a_budget_are_kept_in_every_form(tmp_path, monkeypatch):
     do(widget, {"edit": "try", "name": "large_intermediates"})
     do(widget, {"edit": "budget", "value": "3MiB"})
     shown = on_screen(widget)
-    assert ("findings", "large_intermediates", "figures") in shown
+    assert ("overview", "large_intermediates", "figures") in shown
     assert "3.00 MiB" in shown["memory", "fit"]
     assert figures(exported(do(widget, {"edit": "export"})["file"][1])) == shown
     assert on_screen(rebuilt(widget)) == shown
@@ -311,9 +315,9 @@ def test_the_history_that_shows_is_in_the_state():
     widget, restored = (ii.analyze(BATCH).widget() for _ in range(2))
     widget.selection = {"command": "0"}
     do(widget, {"edit": "history", "name": "0"})
-    assert ("history", "changes") not in on_screen(restored)
+    assert ("compiler", "changes") not in on_screen(restored)
     restored.state = widget.state
-    assert ("history", "changes") in on_screen(restored)
+    assert ("compiler", "changes") in on_screen(restored)
     assert on_screen(restored) == on_screen(widget)
 
 
@@ -337,7 +341,7 @@ def test_the_time_at_stake_is_that_of_the_edited_device():
     do(widget, {"edit": "set_property", "name": "0:DISPATCH_OVERHEAD_IN_NS", "value": "1000000"})
 
     def stake():
-        cards = widget._handler.document()["parts"]["findings"]
+        cards = widget._handler.document()["parts"]["overview"]
         return next(one["stake"] for one in cards if one["id"] == "generic_cpu")
 
     assert (stake()["label"], widget.result.findings["method"].item()) == ("place", "rough")

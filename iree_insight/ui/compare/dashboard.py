@@ -9,6 +9,8 @@ from iree_insight.comparisons.changes import Change
 from iree_insight.comparisons.difference import Difference, Group
 from iree_insight.comparisons.side import Estimates, Side
 from iree_insight.derived import derived
+from iree_insight.experiment.noise import Times
+from iree_insight.findings.advice import Tried
 from iree_insight.frames.metrics import METRICS
 from iree_insight.frames.sources import Excerpt
 from iree_insight.ui.core import blocks
@@ -25,7 +27,7 @@ from iree_insight.ui.core.schema import (
 )
 from iree_insight.ui.core.table import ABSENT, SOURCE, Column, table
 from iree_insight.ui.core.view import Part, Task, View, ViewState
-from iree_insight.units import plural
+from iree_insight.units import format_seconds, plural
 
 # Both sides may have a line of the same name, so the label of a source on the base side says so.
 _IN_BASE = " (base)"
@@ -43,12 +45,24 @@ def comparison_dashboard(difference: Difference) -> Handler[State]:
     return Handler(_VIEW, State(difference=difference))
 
 
-def trial_blocks(difference: Difference) -> list[Block]:
-    """The figures that a recompile changes."""
+def trial_blocks(difference: Difference, tried: Tried | None) -> list[Block]:
+    """The figures that a recompile changes. None is marked as a gain unless the trial gains.
+
+    A time that was measured takes the place of the estimate.
+    """
     moved = [one for one in words.figures(difference) if one.delta != 0]
-    return (
-        [_sides(difference, moved, ("Now", "After the change"), one_source=True)] if moved else []
-    )
+    block = _sides(difference, moved, ("Now", "After the change"), one_source=True)
+    figures, times = block["rows"][: len(moved)], block["rows"][len(moved) :]
+    if tried and (ratio := tried.verdict.time) and tried.trial.rounds:
+        seconds = [Times(rounds).seconds for rounds in tried.trial.rounds]
+        shown = *map(format_seconds, seconds), str(ratio)
+        row = _row("Measured time of a call", seconds, shown, ("", "", ""))
+        times = [{**row, "percent": "", "tone": "same" if ratio.is_within_noise else row["tone"]}]
+    block["rows"] = [
+        {**row, "tone": "same"} if row["tone"] == "better" and not (tried and tried.gains) else row
+        for row in (*times, *figures)
+    ]
+    return [block] if block["rows"] else []
 
 
 def _header(state: State) -> list[Block]:
@@ -137,7 +151,7 @@ def _sides(
         exact = [words.exact(one.key, value) for value in (*values, one.delta)]
         rows.append(_row(one.label, values, (one.a, one.b, one.change), exact))
     times = [*map(_time_row, words.times(difference))]
-    rows = [*times, *rows] if difference.devices_differ else [*rows, *times]
+    rows = [*times, *rows] if difference.devices_differ and not one_source else [*rows, *times]
     groups = [_group(group, one_source) for group in difference.groups[:_MOST_GROUPS]]
     rest = sum(len(group.changes) for group in difference.groups[_MOST_GROUPS:])
     caption = f"The list leaves out {plural(rest, 'smaller change')}." if rest else ""

@@ -11,12 +11,15 @@ import pandas as pd
 from iree_insight.ui.core.schema import (
     Block,
     BlockBase,
+    CardBar,
+    CardBlock,
     CodeBlock,
     Control,
     ControlsBlock,
     ControlType,
     DiffBlock,
     FactsBlock,
+    FoldBlock,
     HeadingBlock,
     NoteBlock,
     Placing,
@@ -28,6 +31,7 @@ from iree_insight.ui.core.schema import (
     TileNote,
     TilesBlock,
     Tone,
+    Trend,
 )
 from iree_insight.units import format_bytes
 
@@ -133,6 +137,34 @@ def tiles(
     id: str, items: Sequence[Tile], *, small: bool = False, **placing: Unpack[Placing]
 ) -> TilesBlock:
     return {"kind": "tiles", **base(id, **placing), "tiles": [*items], "small": small}
+
+
+def card(
+    task: str,
+    question: str,
+    answer: str,
+    text: str,
+    *,
+    trend: Trend = "unknown",
+    bars: Iterable[CardBar] = (),
+    controls: Iterable[Control] = (),
+) -> CardBlock:
+    """`task` is the key of the task that answers the question."""
+    return {
+        "kind": "card",
+        **base(f"{task}-card", span=4),
+        "question": question,
+        "answer": answer,
+        "trend": trend,
+        "text": text,
+        "bars": [*bars],
+        "controls": [*controls],
+        "task": task,
+    }
+
+
+def fold(id: str, label: str, inside: Iterable[Block], *, open: bool = False) -> FoldBlock:
+    return {"kind": "fold", "id": id, "label": label, "open": open, "blocks": [*inside]}
 
 
 def step(label: str, lines: Iterable[str], detail: str = "") -> Step:

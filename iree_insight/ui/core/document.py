@@ -50,17 +50,25 @@ class Failure(TypedDict):
 
 
 class RunningTask(TypedDict):
-    """`key` names it in a `cancel` edit. `dimmed` has the ids of the blocks that it will change."""
+    """`key` names it in a `cancel` edit. `dimmed` has the ids of the blocks that it will change.
+
+    `share` is how much of it is done, if that is known. If it `keeps_result`, a cancel is a stop.
+    """
 
     key: str
     label: str
     activity: str
     dimmed: list[str]
+    share: NotRequired[float]
+    keeps_result: NotRequired[bool]
 
 
 class Tab(TypedDict):
+    """`views` has the id and the name of each of its parts, if it has several."""
+
     id: str
     label: str
+    views: list[tuple[str, str]]
 
 
 class Doc(TypedDict):

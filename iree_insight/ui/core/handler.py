@@ -8,7 +8,7 @@ are opened. A refused edit changes nothing, and its patch says why.
 
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePath
@@ -18,11 +18,11 @@ import msgspec
 
 from iree_insight.errors import InsightError
 from iree_insight.model.compile import CompileFailed
-from iree_insight.toolchain.process import Cancelled, supervised
+from iree_insight.toolchain.process import Cancelled, Count, supervised
 from iree_insight.ui.core import excerpts, markup, snapshot
 from iree_insight.ui.core.blockers import triage_of
 from iree_insight.ui.core.blocks import ORIGIN_ID, Json, note
-from iree_insight.ui.core.document import Answer, Doc, Failure, Patch, RunningTask
+from iree_insight.ui.core.document import Answer, Doc, Failure, Patch, RunningTask, Tab
 from iree_insight.ui.core.schema import Block
 from iree_insight.ui.core.view import Part, S, Task, View
 
@@ -33,7 +33,7 @@ _LIVE_EXCERPTS = 200_000
 _REPORT_EXCERPTS = 4_000_000
 
 
-@dataclass
+@dataclass(eq=False)
 class _Running(Generic[S]):
     task: Task[S]
     answer: Answer
@@ -54,6 +54,7 @@ class Handler(Generic[S]):
         self._lock = threading.RLock()
         self._listeners: list[Callable[[Patch], None]] = []
         self._revision = 0
+        self._is_drawn = False
         self._tab = view.tabs[0].id
         self._built: dict[str, tuple[object, list[Block]]] = {}
         self._tasks: dict[str, _Running[S]] = {}
@@ -119,6 +120,8 @@ class Handler(Generic[S]):
                 if "name" in edit:
                     answer["error"]["name"] = edit["name"]
             if "tab" in edit:  # It comes from a view, which has been drawn.
+                self._is_drawn = True
+            if self._is_drawn:
                 self._start_due()
             return self._publish(answer)
 
@@ -130,8 +133,21 @@ class Handler(Generic[S]):
 
     def open_in(self, state: S) -> None:
         """Starts from a state that another dashboard was left in, such as one from a file."""
-        self.state = self._opening = state
+        self.state = self._opening = replace(state, ui=self._renamed(state.ui))
         self._opening_value = self.snapshot()
+
+    def _renamed(self, ui: Mapping[str, Any]) -> Json:
+        """The views keep the open tab under "tab", and a tab's own values under "what:tab:..."."""
+        renamed, found = self.view.renamed, {}
+        for key, value in ui.items():
+            words = key.split(":")
+            words[1:2] = (renamed.get(tab, tab) for tab in words[1:2])
+            found[":".join(words)] = renamed.get(str(value), value) if key == "tab" else value
+        return found
+
+    @property
+    def revision(self) -> int:
+        return self._revision
 
     @property
     def untouched(self) -> bool:
@@ -163,7 +179,7 @@ class Handler(Generic[S]):
             if snapshot.same_edits(wanted, snapshot.read(self._opening_value)):
                 # That state has its baseline and its trials, which edits would have to compile.
                 start, choices, self._outcomes = self._opening, [], []
-            self.state = replace(start, selection=wanted.selection, ui=wanted.ui)
+            self.state = replace(start, selection=wanted.selection, ui=self._renamed(wanted.ui))
             refusals = self._replay(choices)
             refusals += self._replay_outcomes()
             self._publish({})
@@ -209,11 +225,7 @@ class Handler(Generic[S]):
         if name == "sync":
             return {} if value == self._revision else {"document": self.document()}
         if name == "cancel":
-            if running := self._tasks.pop(str(edit.get("name")), None):
-                running.cancelled.set()
-                self.state = running.task.abandon(self.state)
-                self._replay_outcomes()
-                self._idle.notify_all()
+            self._cancel(str(edit.get("name")))
             return {}
         if name == "export":
             report = self.report()
@@ -237,6 +249,18 @@ class Handler(Generic[S]):
         else:
             self.state = outcome
         return {}
+
+    def _cancel(self, key: str) -> None:
+        if (running := self._tasks.get(key)) is None:
+            return
+        running.cancelled.set()
+        if running.task.keeps_result:
+            running.activity = "stopping"
+        else:
+            del self._tasks[key]
+            self.state = running.task.abandon(self.state)
+            self._replay_outcomes()
+        self._idle.notify_all()
 
     def _select(self, value: object) -> Answer:
         if not isinstance(value, dict) or not all(
@@ -274,25 +298,39 @@ class Handler(Generic[S]):
 
     def _start(self, task: Task[S], answer: Answer | None = None) -> None:
         if task.key in self._tasks:
-            self._tasks[task.key].cancelled.set()
+            self._tasks.pop(task.key).cancelled.set()
+            self._idle.notify_all()
         running = self._tasks[task.key] = _Running(task, answer or {})
         self.state = task.state
         threading.Thread(target=self._run, args=(running,), daemon=True).start()
 
     def _run(self, running: _Running[S]) -> None:
         task, cancelled = running.task, running.cancelled
-        if cancelled.wait(task.delay_s):
-            return
         try:
+            cancelled.wait(task.delay_s)
+            self._wait_for_turn(running)
             with supervised(progress=partial(self._progress, running), cancel=cancelled):
                 fold = task.run(cancelled)
             self._finish(running, fold, running.answer)
         except Cancelled:
-            return  # Whoever cancelled the task has put the state right.
+            self._finish(running, task.abandon, {})
         except Exception as error:
             if isinstance(error, CompileFailed):
                 self._failed = error
             self._finish(running, task.abandon, {"error": failure(error)})
+
+    def _wait_for_turn(self, running: _Running[S]) -> None:
+        if running.task.queued:
+            with self._idle:
+                self._idle.wait_for(
+                    lambda: running.cancelled.is_set() or not self._is_waiting(running)
+                )
+        if running.cancelled.is_set():
+            raise Cancelled
+
+    def _is_waiting(self, running: _Running[S]) -> bool:
+        first = next((one for one in self._tasks.values() if one.task.queued), None)
+        return running.task.queued and running is not first
 
     def _progress(self, running: _Running[S], activity: str) -> None:
         with self._lock:
@@ -302,11 +340,12 @@ class Handler(Generic[S]):
 
     def _finish(self, running: _Running[S], fold: Callable[[S], S], answer: Answer) -> None:
         with self._lock:
-            if not running.cancelled.is_set():
+            if self._tasks.get(running.task.key) is running:
                 self.state = fold(self.state)
-                self._tasks.pop(running.task.key, None)
+                del self._tasks[running.task.key]
                 self._replay_outcomes()
-                self._start_due()
+                if self._is_drawn:
+                    self._start_due()
                 self._idle.notify_all()
                 self._publish(answer)
 
@@ -344,15 +383,24 @@ class Handler(Generic[S]):
         return self._built[part.id][1]
 
     def _running(self) -> list[RunningTask]:
-        return [
-            {
-                "key": key,
-                "label": one.task.label,
-                "activity": one.activity,
-                "dimmed": [*one.task.dimmed],
-            }
-            for key, one in self._tasks.items()
-        ]
+        found = []
+        for key, one in self._tasks.items():
+            task, activity = one.task, "waiting its turn" if self._is_waiting(one) else one.activity
+            shown = RunningTask(key=key, label=task.label, activity=activity, dimmed=[*task.dimmed])
+            if isinstance(activity, Count):
+                shown["activity"], shown["share"] = activity.activity, activity.share
+            if task.keeps_result:
+                shown["keeps_result"] = True
+            found.append(shown)
+        return found
+
+    def _tabs(self) -> list[Tab]:
+        tabs: dict[str, Tab] = {}
+        for part in self.view.tabs:
+            tab = tabs.setdefault(part.label, Tab(id=part.id, label=part.label, views=[]))
+            if part.view:
+                tab["views"].append((part.id, part.view))
+        return [*tabs.values()]
 
     def _document(self, state: S, parts: dict[str, list[Block]], budget: int) -> Doc:
         find = partial(self.view.excerpt, state)
@@ -360,7 +408,7 @@ class Handler(Generic[S]):
             "version": VERSION,
             "revision": self._revision,
             "live": state.live,
-            "tabs": [{"id": tab.id, "label": tab.label} for tab in self.view.tabs],
+            "tabs": self._tabs(),
             "parts": parts,
             "stale": [],
             "tasks": self._running() if state.live else [],

@@ -24,8 +24,17 @@ _START = 'ireeInsight.page(document.querySelector("main"), document.getElementBy
 
 def page(document: Doc) -> str:
     """One page with the views and the data in it. Its policy forbids any network request."""
-    header = document["parts"]["header"]
-    title, data = title_of(document), embedded(_packed(document))
+    hint = summary(document["parts"]["header"], "The charts and tables need JavaScript.")
+    return _page(escape(title_of(document)), embedded(_packed(document)), bundle.script(), hint)
+
+
+def template() -> Mapping[str, object]:
+    """The page with slots in it, which js/hosts/offline.ts fills where no Python is left."""
+    slots = "@TITLE@", "@DATA@", "@SCRIPT@"
+    return {"page": _page(*slots, "This report needs JavaScript."), "slots": slots}
+
+
+def _page(title: str, data: str, views: str, fallback: str) -> str:
     script = bundle.script() + _START
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'"
@@ -36,15 +45,15 @@ def page(document: Doc) -> str:
 <meta http-equiv="Content-Security-Policy" content="{policy}; img-src data:">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>{escape(title)} · iree-insight</title>
-<style>{_PAGE_STYLE}{bundle.style()}</style>
+<title>{title} · iree-insight</title>
+<style>{_PAGE_STYLE}</style>
 </head>
 <body>
-<main>{summary(header, "The charts and tables need JavaScript.")}</main>
+<main>{fallback}</main>
 <footer><details><summary>Made with iree-insight. Licences of the bundled libraries</summary>
 <pre>{escape(bundle.notices(), quote=False)}</pre></details></footer>
 <script type="application/json" id="document">{data}</script>
-<script>{script}</script>
+<script>{views}{_START}</script>
 </body>
 </html>
 """
@@ -87,7 +96,7 @@ def summary(header: list[Block], hint: str) -> str:
             parts.append("<table>")
             for tile in block["tiles"]:
                 value = f'<b title="{escape(tile["exact"])}">{_text(tile["value"] or UNKNOWN)}</b>'
-                notes = (f"{note['claim']}: {note['reason']}" for note in tile["notes"])
+                notes = (f"{note['claim']}. {note['reason']}" for note in tile["notes"])
                 rest = "<br>".join(map(_text, [*tile["detail"].splitlines(), *notes]))
                 cells = cell("th", _text(tile["label"])) + cell("td", value) + cell("td", rest)
                 parts.append(f"<tr>{cells}</tr>")

@@ -38,8 +38,13 @@ def global_name() -> str:
     return f"ireeInsight_{hashlib.sha256(bundle.script().encode()).hexdigest()[:12]}"
 
 
+@cache
 def script() -> str:
-    return f"globalThis.{global_name()} ??= (() => {{\n{bundle.script()}return ireeInsight;\n}})();"
+    """The views come as a function, whose own text they put into a report that they export."""
+    template = markup.embedded(markup.template())
+    start = f"const made = views(); made.setTemplate({{ ...{template}, views }}); return made;"
+    views = f"() => {{\n{bundle.script()}return ireeInsight;\n}}"
+    return f"globalThis.{global_name()} ??= ((views) => {{ {start} }})({views});"
 
 
 class _Output:
@@ -93,7 +98,7 @@ class _Notebook:
         self._slots.append(self._holder)
 
     def _html(self) -> str:
-        return f"<style>{bundle.style()}</style><script>{script()}</script>"
+        return f"<script>{script()}</script>"
 
     def _request(self) -> Json:
         return dict(self._shell.get_parent().get("metadata") or {})
@@ -146,9 +151,10 @@ class StaticCopy:
         notebook.due.append(self)
         return True
 
-    def follow(self, _patch: Patch) -> None:
+    def follow(self, patch: Patch) -> None:
         with self._timer_lock:
-            if _shown(self._outputs):
+            # A task's progress must not put the copy off for as long as the task runs.
+            if _shown(self._outputs) and (self._due_at is None or "ack" in patch):
                 if self._due_at is None:
                     threading.Thread(target=self._refresh_when_quiet, daemon=True).start()
                 self._due_at = time.monotonic() + _QUIET_S
@@ -166,6 +172,7 @@ class StaticCopy:
     def refresh(self) -> None:
         with self._lock:
             # A state value is the same before and after a compile that it calls for.
+            revision = self._handler.revision
             state: Json = self._handler.snapshot() | {"busy": self._handler.busy}
             if state == self._written:
                 return
@@ -173,7 +180,7 @@ class StaticCopy:
             ui = state.pop("ui", {})
             if self._report is None or self._report[0] != state:
                 self._report = state, self._handler.report(small=True)
-            report: Doc = {**self._report[1], "ui": ui}
+            report: Doc = {**self._report[1], "ui": ui, "revision": revision}
             self._sent = [(output, self._html(report)) for output in _shown(self._outputs)]
         self.send()
 
@@ -190,6 +197,7 @@ class StaticCopy:
         element = f"document.getElementById({json.dumps(id)})"
         return (
             f'<div id="{id}" class="tex2jax_ignore mathjax_ignore">'
-            f'<script type="application/json">{markup.embedded(report)}</script><div></div></div>'
+            f'<script type="application/json" data-ii-copy="{self._widget_id}">'
+            f"{markup.embedded(report)}</script><div></div></div>"
             f"<script>{_START}(0, {element}, {markup.embedded(copy)});</script>"
         )

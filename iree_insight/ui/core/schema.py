@@ -74,7 +74,7 @@ class FactsBlock(BlockBase):
 
 
 class TileNote(TypedDict):
-    """A remark under a figure. Its `reason` unfolds on demand."""
+    """An explanation behind a figure, which shows on demand. `reason` may be empty."""
 
     claim: str
     reason: str
@@ -92,6 +92,38 @@ class Tile(TypedDict):
     detail: str
     notes: list[TileNote]
     part: tuple[float, str] | None
+
+
+class CardBar(TypedDict):
+    label: str
+    text: str
+    share: float
+    colour: str
+
+
+class CardBlock(BlockBase):
+    """A question, its `answer` in a few words, and the controls that get the answer.
+
+    While the task with the key `task` runs, its progress takes the place of the controls.
+    """
+
+    kind: Literal["card"]
+    question: str
+    answer: str
+    trend: Trend
+    text: str
+    bars: list[CardBar]
+    controls: list["Control"]
+    task: str
+
+
+class FoldBlock(BlockBase):
+    """Blocks that show once the user unfolds them, or from the start if it is `open`."""
+
+    kind: Literal["fold"]
+    label: str
+    open: bool
+    blocks: list["Block"]
 
 
 class TilesBlock(BlockBase):
@@ -187,13 +219,14 @@ class Sort(TypedDict):
 
 
 class TableBlock(BlockBase):
-    """`rows` is how many show before the table scrolls."""
+    """`rows` is how many show before the table scrolls. A click on a row `clears` these facets."""
 
     kind: Literal["table"]
     columns: list[TableColumn]
     sort: Sort | None
     rows: int
     empty: str
+    clears: list[str]
     shares: LayerShares | None
 
 
@@ -298,7 +331,10 @@ class SidesBlock(BlockBase):
 
 
 class PropertyDetails(TypedDict, total=False):
-    """`number` is the value in force, whether set or not. The blocks `below` show under the row."""
+    """`number` is the value in force, whether set or not. The blocks `below` show under the row.
+
+    `gain` says what a better value would do to the model's time.
+    """
 
     unit: str
     number: float | None
@@ -306,6 +342,7 @@ class PropertyDetails(TypedDict, total=False):
     assumed: bool
     stops: list[float]
     warning: str | None
+    gain: str
     below: list["Block"]
 
 
@@ -453,7 +490,8 @@ class IrBlock(BlockBase):
 
 
 Block: TypeAlias = (
-    ChartBlock
+    CardBlock
+    | ChartBlock
     | CodeBlock
     | ControlsBlock
     | DiffBlock
@@ -461,6 +499,7 @@ Block: TypeAlias = (
     | ExpressionBlock
     | FactsBlock
     | FindingBlock
+    | FoldBlock
     | GraphBlock
     | HeadingBlock
     | IrBlock

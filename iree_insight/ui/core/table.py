@@ -68,6 +68,7 @@ def table(
         "sort": {"key": largest_first, "descending": True} if largest_first else None,
         "rows": rows,
         "empty": empty,
+        "clears": [],
         "shares": None,
     }
 

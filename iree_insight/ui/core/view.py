@@ -28,12 +28,16 @@ S = TypeVar("S", bound=ViewState)
 
 @dataclass(frozen=True)
 class Part(Generic[S]):
-    """The header or a tab. It is rebuilt only when what `needs` returns has changed (`!=`)."""
+    """The header or a tab. It is rebuilt only when what `needs` returns has changed (`!=`).
+
+    Parts with one `label` share a tab, which offers each of them under the name in its `view`.
+    """
 
     id: str
     label: str
     build: Callable[[S], list[Block]]
     needs: Callable[[S], object]
+    view: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,11 @@ class Task(Generic[S]):
     a function that applies its result to the state as it is by then. A later task with the same
     `key` cancels this one, whose result is then dropped. Meanwhile the blocks named in `dimmed` are
     dimmed. The child processes that `run` starts end with it, and their activity shows beside
-    `label`. If the user cancels the task, or it fails, `abandon` makes the next state.
+    `label`. If the user cancels the task, or it fails, `abandon` makes the next state. A task
+    with no label is brief, and does not show.
+
+    Tasks that are `queued` run one at a time, so that none disturbs another's timings. One that
+    `keeps_result` is only asked to stop when the user cancels it, and what it returns still counts.
     """
 
     state: S
@@ -54,6 +62,8 @@ class Task(Generic[S]):
     dimmed: Sequence[str] = ()
     delay_s: float = 0.0
     abandon: Callable[[S], S] = lambda state: state
+    queued: bool = False
+    keeps_result: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,8 @@ class View(Generic[S]):
     `pack` gives what a file must hold besides the result, and `unpack` applies that to the first
     state of the reopened result, with no tool. `finish` does the work that a live dashboard leaves
     to a button, and that an exported report should not lack. `due_edit` gives the edit that
-    fetches what a tab is waiting for, and the handler tries each such edit once.
+    fetches what a tab is waiting for, and the handler tries each such edit once. `renamed` gives
+    the part that now holds each tab of a stored state.
     """
 
     header: Part[S]
@@ -86,3 +97,4 @@ class View(Generic[S]):
     unpack: Callable[[S, Stored], S] = lambda state, stored: state
     finish: Callable[[S], object] = lambda state: None
     due_edit: Callable[[S, str], Json | None] = lambda state, tab: None
+    renamed: Mapping[str, str] = field(default_factory=dict)

@@ -14,7 +14,7 @@ import traitlets
 from iree_insight.errors import InsightError
 from iree_insight.files import PathLike, write_atomically
 from iree_insight.input_guard import guarding
-from iree_insight.ui.core import bundle, notebook
+from iree_insight.ui.core import notebook
 from iree_insight.ui.core.blocks import Json, to_json
 from iree_insight.ui.core.document import Patch
 from iree_insight.ui.core.export import render_html, summary_html
@@ -57,7 +57,6 @@ class Dashboard(anywidget.AnyWidget):
     # It starts full: a widget that fetched it would stay blank while the kernel is busy.
     _script = traitlets.Unicode().tag(sync=True)
     _id = traitlets.Unicode().tag(sync=True)
-    _css = bundle.style()
     # Text, as patches are, because Jupyter walks every value of a dict that it sends.
     _document = traitlets.Unicode().tag(sync=True)
 
@@ -155,6 +154,9 @@ class Dashboard(anywidget.AnyWidget):
             self._script = notebook.script()
         elif edit == {"edit": "copy"}:
             self._copy.send()
+        elif isinstance(edit, dict) and edit.get("edit") == "flush":
+            self._copy.refresh()
+            self._handler.handle(edit | {"edit": "open"})
         elif isinstance(edit, dict):
             self._handler.handle(edit)
 

@@ -5,17 +5,26 @@ from collections.abc import Mapping, Sequence
 from typing import Unpack
 
 from iree_insight.device.choose import assumed_keys, completed, nearest_preset, source_of
-from iree_insight.device.description import DeviceDesc, with_default
+from iree_insight.device.description import DEFAULT_MARK, DeviceDesc, with_default
 from iree_insight.device.dlti import in_module
 from iree_insight.device.flags import no_effect
 from iree_insight.device.presets import ASSUMED, PRESETS
-from iree_insight.device.properties import CORE_KEYS, PROPERTIES, TYPES, Property, near_miss
+from iree_insight.device.properties import (
+    CORE_KEYS,
+    MLIR_KEYS,
+    PROPERTIES,
+    TYPES,
+    Property,
+    near_miss,
+)
 from iree_insight.device.text import title, value_text
 from iree_insight.ui.core.blocks import base
 from iree_insight.ui.core.schema import Block, EditorBlock, Placing, PropertyDetails, PropertyRow
 from iree_insight.ui.device.editing import Editing
 
-_OPEN_AT_FIRST = ("Memory", "Compute", "Other properties")
+_LEADING = "What moves this model's time"
+# Keys that are not in the table of properties, by their spelling in capitals.
+_LABELS = {"ID": "Identifier", DEFAULT_MARK: "Default device"}
 _ADDABLE = [
     ("host", "This machine"),
     *((name, preset.description) for name, preset in PRESETS.items()),
@@ -32,17 +41,22 @@ def editor(
     below: Mapping[str, Sequence[Block]] | None = None,
     flags: Sequence[str] = (),
     remarks: Mapping[str, str] | None = None,
+    gains: Mapping[str, str] | None = None,
     **placing: Unpack[Placing],
 ) -> EditorBlock:
     """`only` limits it to these keys. The blocks `below` a key show under its row.
 
     `flags` are the user's own for IREE, which some properties need and others yield to. The
-    `remarks` on a key say what its edit did.
+    `remarks` on a key say what its edit did. The keys of `gains` lead, and the rest are folded.
     """
     device, before = editing.device, editing.unedited
     saved = with_default(editing.system, device.id)
-    groups: dict[str, list[PropertyRow]] = {}
-    known = [PROPERTIES[key] for key in only] or PROPERTIES.values()
+    gains = gains or {}
+    groups: dict[str, list[PropertyRow]] = {_LEADING: []} if gains else {}
+    known = [PROPERTIES[key] for key in only] or [
+        *(PROPERTIES[key] for key in gains),
+        *(one for one in PROPERTIES.values() if one.key not in gains),
+    ]
     for one in known:
         unused = one.key not in device and (
             (one.kind == "text" and no_effect(device, one.key) is not None)
@@ -54,7 +68,10 @@ def editor(
             if remark := (remarks or {}).get(one.key):
                 row["warning"] = " ".join(filter(None, [row["warning"], remark]))
             row["below"] = [*(below or {}).get(one.key, ())]
-            groups.setdefault("" if only else one.group, []).append(row)
+            if one.key in gains:
+                row["gain"] = gains[one.key]
+            group = "" if only else _LEADING if one.key in gains else one.group
+            groups.setdefault(group, []).append(row)
     if not only:
         groups["Other properties"] = [
             _row(before, device, "Description", device.description, help="A name, for people."),
@@ -75,10 +92,17 @@ def editor(
             ("DLTI", "devices.mlir", in_module(saved.to_dlti())),
         ],
         "groups": [
-            {"name": name, "open": name in _OPEN_AT_FIRST or not live, "rows": rows}
-            for name, rows in groups.items()
+            {"name": name, "open": at == 0 or any(row["was"] for row in rows), "rows": rows}
+            for at, (name, rows) in enumerate(groups.items())
         ],
     }
+
+
+def label_of(key: str) -> str:
+    """A key of the user's own is its own label."""
+    if key in MLIR_KEYS:
+        return f"{PROPERTIES[MLIR_KEYS[key]].label}, for MLIR"
+    return PROPERTIES[key].label if key in PROPERTIES else _LABELS.get(key.upper(), key)
 
 
 def _row(
@@ -97,7 +121,7 @@ def _row(
         was = value_text(key, completed(before)[0].get(key)) or "not set"
     return {
         "key": key,
-        "label": label or key,
+        "label": label or label_of(key),
         "text": text,
         "was": was,
         "removable": bool(text) and not required,

@@ -18,7 +18,8 @@ from iree_insight.ui.core.table import ABSENT, SOURCE, Column, table
 from iree_insight.ui.device import charts, tasks
 from iree_insight.ui.device.check_results import check_results
 from iree_insight.ui.device.costs import Costs, costs_of
-from iree_insight.ui.device.editor import editor
+from iree_insight.ui.device.editor import editor, label_of
+from iree_insight.ui.device.gains import leading_properties
 from iree_insight.ui.device.roofline import roofline
 from iree_insight.ui.device.tiles import tiles, why_unknown
 from iree_insight.ui.model.state import State
@@ -35,7 +36,10 @@ def device(state: State) -> list[Block]:
     editing, flags = state.editing, state.invocation.model.recipe.flags
     said = remarks(state.invocation, editing.unedited, editing.device) | _target_remarks(state)
     below = check_results(state)
-    panel = editor(editing, live=state.live, below=below, flags=flags, remarks=said, span=5)
+    leading = leading_properties(state.invocation, editing.unedited, editing.device)
+    panel = editor(
+        editing, live=state.live, below=below, flags=flags, remarks=said, gains=leading, span=5
+    )
     costs = costs_of(state.invocation, editing.device)
     top = [blocks.tiles("times", tiles(state, costs), small=True)]
     if not costs.rows or (costs.unknown and None in state.invocation.dims.values()):
@@ -48,7 +52,6 @@ def device(state: State) -> list[Block]:
         roofline(costs, roofs(editing.device), roofs(choose(*editing.baseline)), span=7),
         charts.losses(costs, span=7),
         *_target(state),
-        *_generating(state),
         *_measuring(state),
         *charts.accuracy(costs),
         _table(costs),
@@ -89,16 +92,6 @@ def _target(state: State) -> list[Block]:
     text = f"The figures are for the program that was compiled for {target}."
     button = blocks.control("button", "Compile for this device", edit="run_tool", name="compile")
     return [blocks.controls("target", [button], caption=text)]
-
-
-def _generating(state: State) -> list[Block]:
-    if not state.live or tasks.is_for_another_target(state) or not tasks.without_code(state):
-        return []
-    text = "This estimate is a rough one. The code for these settings gives a far better one."
-    if known_codes(state.invocation, state.editing.device) is not None:
-        text = "The baseline has other code, which is needed to compare the two."
-    button = blocks.control("button", "Estimate from the code", edit="price_code")
-    return [blocks.controls("price-code", [button], caption=text)]
 
 
 def _measuring(state: State) -> list[Block]:
@@ -157,7 +150,7 @@ def _others(state: State) -> list[Block]:
     return [
         blocks.facts(
             f"device-{one.id}",
-            {key: value_text(key, one[key]) for key in one},
+            {label_of(key): value_text(key, one[key]) for key in one},
             title=title(one),
             span=6,
         )

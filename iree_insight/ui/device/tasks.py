@@ -9,17 +9,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from iree_insight.cost.generated import codes_if_possible, generated_codes, known_codes
+from iree_insight.cost.generated import known_codes
 from iree_insight.cost.refit import refitted
 from iree_insight.cost.settings import other_settings
 from iree_insight.device import checks
-from iree_insight.device.choose import choose, completed
+from iree_insight.device.choose import choose
 from iree_insight.device.description import DeviceDesc
-from iree_insight.device.flags import codegen_flags, target_flags
+from iree_insight.device.flags import target_flags
 from iree_insight.errors import InsightError
-from iree_insight.experiment.measure import measure
-from iree_insight.experiment.runner import open_runner
-from iree_insight.experiment.workload import Workload
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Measurement
 from iree_insight.model.recipe import Recipe
@@ -29,7 +26,7 @@ from iree_insight.ui.device.editing import changed
 from iree_insight.ui.model.state import State
 
 DEBOUNCE_S = 0.4
-_OF_THE_PROGRAM = ("headline", "times", "roofline", "losses", "accuracy", "largest", "kernel-times")
+OF_THE_PROGRAM = ("headline", "times", "roofline", "losses", "accuracy", "largest", "kernel-times")
 Fold = Callable[[State], State]
 
 
@@ -71,7 +68,7 @@ def follow(before: State, after: State) -> State | Task[State]:
             asked.add("canonicalize")
         if old.type == new.type == "GPU" and checks.width_limit(old) != checks.width_limit(new):
             asked.add("widths")
-    after = replace(after, checks=frozenset(asked))
+    after = replace(after, checks=frozenset(asked), device_edited=True)
     return after if _work(after) == _work(before) else _task(after, DEBOUNCE_S)
 
 
@@ -103,7 +100,7 @@ def _task(state: State, delay_s: float) -> Task[State]:
         return fold
 
     steps = [
-        (work.flags, "Compiling for the new target", _OF_THE_PROGRAM),
+        (work.flags, "Compiling for the new target", OF_THE_PROGRAM),
         (work.limits, "Canonicalizing", ("canonical", "canonical-ops")),
         (work.accesses, "Checking widths", ("widths",)),
     ]
@@ -122,51 +119,10 @@ def without_code(state: State) -> list[tuple[Invocation, DeviceDesc]]:
     return [one for one in dict.fromkeys(calls) if known_codes(*one) is None]
 
 
-def due_edit(state: State, tab: str) -> Json | None:
-    """The Device tab goes on from the rough estimate to that from the code."""
-    if tab != "device" or state.first.model.attachments.is_from_file:
-        return None
-    if is_for_another_target(state) or not without_code(state):
-        return None
-    flags = *state.invocation.program.provenance.flags, *codegen_flags(state.editing.device)
-    return {"edit": "price_code", "name": flags, "unasked": True}
-
-
-def run_price_code(state: State, edit: Json) -> Task[State]:
-    """The code is attached to the model, so the state itself stays the same.
-
-    Where the user has not asked for it, the rough times stay in use, and a failure is no error.
-    """
-    unasked = bool(edit.get("unasked"))
-
-    def run(_cancelled: threading.Event) -> Fold:
-        for invocation, device in without_code(state):
-            (codes_if_possible if unasked else generated_codes)(invocation, device)
-        return lambda now: now
-
-    dimmed = () if unasked else _OF_THE_PROGRAM[1:]
-    return Task(state, "codegen", "Generating the code", run, dimmed)
-
-
 def can_measure(state: State) -> bool:
     """A GPU's program can be tried too: the run says so if this machine has no such device."""
     is_for_gpu = not all(target.is_cpu for target in state.invocation.program.targets)
     return state.live and (state.editing.device.type == "GPU") == is_for_gpu
-
-
-def run_measure(state: State, edit: Json) -> Task[State]:
-    if is_for_another_target(state):
-        raise InsightError("The program has not been compiled for this device's target yet.")
-    invocation, device = state.invocation, state.editing.device
-    # The run has the cores of the estimate, also where the description names none.
-    device = device.replace(NUM_CORES=completed(device)[0]["NUM_CORES"])
-
-    def run(_cancelled: threading.Event) -> Fold:
-        with open_runner() as runner:
-            invocation.model.measurements.add(measure(runner, Workload.of(invocation), device))
-        return lambda now: now
-
-    return Task(state, "measure", "Measuring", run, ("accuracy", "largest"))
 
 
 def outdated(state: State) -> str:

@@ -14,12 +14,15 @@ from iree_insight.program.schema import Program
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.schema import Block, Control
+from iree_insight.ui.core.view import Task
+from iree_insight.ui.model.budget import is_batch
 from iree_insight.ui.model.state import BindingKey, State
 from iree_insight.units import parse_number
 
 STOPS = sorted({base << shift for base in (1, 3) for shift in range(16)} - {3 << 14, 3 << 15})
 """1, 2, 3, 4, 6, 8, 12 and so on, up to 32,768."""
 _MAX_SLIDERS = 12
+_REST_S = 0.3
 
 
 def controls(state: State) -> list[Block]:
@@ -96,11 +99,12 @@ def set_function(state: State, edit: Json) -> State:
     return replace(state, invocation=invocation, left=kept, dimension=None, dimension_chosen=False)
 
 
-def set_dim(state: State, edit: Json) -> State:
+def set_dim(state: State, edit: Json) -> State | Task[State]:
     """One slider is enough to see sizes: the unbound dimensions start at their smallest.
 
-    Until the user chooses what to vary, the curve follows the slider that moved last, so a drag
-    reuses its points.
+    Until the user chooses what grows or types a budget, the curve follows the slider that moved
+    last, unless that is the batch's. Tracing the code for the header's time would slow a drag, so
+    that waits until the slider rests.
     """
     name, size = edit["name"], edit["value"]
     if isinstance(size, str):
@@ -112,8 +116,15 @@ def set_dim(state: State, edit: Json) -> State:
         unbound = smallest_sizes(invocation.program, invocation.binding, invocation.free_dims)
         with suppress(InsightError):
             invocation = invocation.at(dims=unbound) if unbound else invocation
-    dimension = state.dimension if state.dimension_chosen else name
-    return replace(state, invocation=invocation, dimension=dimension)
+    stays = state.dimension_chosen or state.budget_bytes is not None or is_batch(name)
+    moved = replace(state, invocation=invocation, dimension=state.dimension if stays else name)
+    if not edit.get("sliding"):
+        return moved
+
+    def rest(now: State) -> State:
+        return replace(now, sliding=False)
+
+    return Task(replace(moved, sliding=True), "rest", "", lambda _: rest, (), _REST_S, rest)
 
 
 def set_value(state: State, edit: Json) -> State:

@@ -33,12 +33,16 @@ _LONG_PROGRAM = 5000
 """From this many commands on, the curve has fewer points: each one is a trace of the program."""
 
 
+def is_batch(name: str) -> bool:
+    return re.search(r"batch|^(b|bs|n)$", name, re.IGNORECASE) is not None
+
+
 def _selection(state: State) -> str | None:
-    """The chosen name or pattern. The default is the last name, which is mostly a length."""
+    """The chosen name or pattern. The default is a length: not the batch, and else the last."""
     dims = state.invocation.dims
     if state.dimension in _choices(dims):
         return state.dimension
-    return next(reversed([name for name, size in dims.items() if size is None] or dims), None)
+    return min(reversed(dims), key=lambda n: (is_batch(n), dims[n] is not None), default=None)
 
 
 def varied(state: State) -> tuple[str, ...]:
@@ -74,7 +78,8 @@ def set_budget(state: State, edit: Json) -> State:
     if edit["value"] is None and state.budget is None:
         raise InsightError("Type a budget first, such as 2GiB: the device states no memory size.")
     text = "" if edit["value"] is None else str(edit["value"]).strip()
-    return replace(state, budget_bytes=parse_bytes(text) if text else None)
+    dimension = _selection(state) if text and len(state.invocation.dims) > 1 else state.dimension
+    return replace(state, budget_bytes=parse_bytes(text) if text else None, dimension=dimension)
 
 
 def _others(state: State, varying: tuple[str, ...]) -> tuple[BindingKey, str]:
@@ -177,7 +182,8 @@ def budget(state: State, dims: tuple[str, ...]) -> list[Block]:
     ]
     if len(invocation.dims) > 1 and state.live:
         chosen, names = _selection(state), _choices(invocation.dims)
-        items.append(blocks.control("select", "Vary", chosen, edit="vary", options=names))
+        grows = "Dimension that grows"
+        items.append(blocks.control("select", grows, chosen, edit="vary", options=names))
     if dims and state.live:
         find = "Find the largest that fits"
         items.append(blocks.control("button", find, limit, edit="budget"))

@@ -1,10 +1,13 @@
-"""Code generation in the dashboard: the header's line, the Kernels tab's columns, the fetches."""
+"""Code generation in the dashboard: the header's line, the kernels' columns, the fetches."""
 
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import pandas as pd
 
+from iree_insight.cost.generated import generated_codes
+from iree_insight.device.flags import codegen_flags
 from iree_insight.errors import InsightError
 from iree_insight.frames.codegen import NOT_TRIED, codegen_frame
 from iree_insight.model import codegen as fetched
@@ -17,6 +20,7 @@ from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.schema import Block
 from iree_insight.ui.core.table import ABSENT, Column
 from iree_insight.ui.core.view import Task
+from iree_insight.ui.device import tasks
 from iree_insight.ui.model.state import State
 from iree_insight.units import plural
 
@@ -39,14 +43,37 @@ def is_tried(state: State) -> bool:
     return fetched.known_kernel_codes(state.invocation.model) is not None
 
 
+def is_due(state: State) -> bool:
+    """Whether code is missing that is generated unasked. Viewing a file runs no compiler."""
+    first = state.first.model
+    is_followed = state.device_edited and fetched.known_kernel_codes(first) is not None
+    return (is_followed or not first.attachments.is_from_file) and lacks_code(state)
+
+
+def lacks_code(state: State) -> bool:
+    if not state.invocation.program.kernels or tasks.is_for_another_target(state):
+        return False
+    return not is_tried(state) or bool(tasks.without_code(state))
+
+
+def due_edit(state: State, _tab: str) -> Json | None:
+    """The handler tries an edit once, so it names the compile and the settings that it is for."""
+    if not is_due(state):
+        return None
+    code_of = state.invocation.model.attachments, codegen_flags(state.editing.device)
+    return {"edit": "codegen", "unasked": code_of}
+
+
 def status(state: State) -> list[Block]:
-    """Says that code generation has not been tried, or which kernels it refused."""
+    """Says why no code is on its way, or which kernels code generation refused."""
     invocation = state.invocation
     codes = fetched.known_kernel_codes(invocation.model)
-    if codes is None and invocation.program.kernels:
-        line = blocks.note("codegen", NOT_TRIED, "quiet")
-        if state.live:
-            line["button"] = blocks.control("button", "Generate the code", edit="codegen")
+    if not state.live and codes is None and invocation.program.kernels:
+        return [blocks.note("codegen", NOT_TRIED, "quiet")]
+    if state.live and lacks_code(state) and (state.no_code or not is_due(state)):
+        text = state.no_code or "This file holds no generated code, so its estimates are rough."
+        line = blocks.note("codegen", text, "quiet")
+        line["button"] = blocks.control("button", "Estimate from the code", edit="codegen")
         return [line]
     refused = [one for one in codes or () if one.error]
     if not refused:
@@ -57,7 +84,7 @@ def status(state: State) -> list[Block]:
     lines = [f"IREE cannot compile this model: it refuses {count:,} of {total}."]
     lines += [f"{row['symbol']}: {row['error']}" for row in blocks.records(named)]
     if refused[_REFUSALS_NAMED:]:
-        lines.append("The Kernels tab lists the rest.")
+        lines.append("The Time tab lists the rest.")
     return [blocks.note("codegen", "\n".join(lines), "error")]
 
 
@@ -91,11 +118,36 @@ def known_stages(model: CompiledModel, kernel: Kernel) -> dict[Stage, str]:
     return {stage: text for stage, text in texts if text is not None}
 
 
-def generate(state: State, _edit: Json) -> State | Task[State]:
-    if is_tried(state):
+def generate(state: State, edit: Json) -> State | Task[State]:
+    """That of the compile itself, and that of the device's settings where they differ."""
+    if is_tried(state) and not tasks.without_code(state):
         return state
-    model = state.invocation.model
-    return _task(state, "codegen", "Generating the code", lambda: fetched.kernel_codes(model))
+
+    def stopped(why: str) -> Callable[[State], State]:
+        return lambda now: replace(now, no_code=why)
+
+    def run(_cancelled: threading.Event) -> Callable[[State], State]:
+        try:
+            fetched.kernel_codes(state.invocation.model)
+            for invocation, device in tasks.without_code(state):
+                generated_codes(invocation, device)
+        except InsightError as error:
+            if "unasked" not in edit:
+                raise
+            return stopped(f"The code cannot be generated, so estimates are rough. {error}")
+        return stopped("")
+
+    # Rough times that follow better ones only stand in until the new code is there.
+    had_code = fetched.known_kernel_codes(state.first.model) is not None
+    return Task(
+        replace(state, no_code=""),
+        "codegen",
+        "Generating the code",
+        run,
+        dimmed=tasks.OF_THE_PROGRAM if had_code else (),
+        abandon=stopped("Code generation was stopped, so estimates are rough."),
+        queued=True,
+    )
 
 
 def fetch_ir(state: State, edit: Json) -> State | Task[State]:

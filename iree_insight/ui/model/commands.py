@@ -1,22 +1,23 @@
-"""The Commands tab: what the device is asked to do, by kind and by layer."""
+"""The commands of the Time tab: what the device is asked to do, by kind and by layer."""
 
+import copy
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
-from iree_insight.derived import derived
+from iree_insight.derived import recently_derived
 from iree_insight.frames.commands import command_frame
 from iree_insight.frames.sources import NO_LAYER
 from iree_insight.interpret.execution import Execution
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import known
 from iree_insight.ui.core.figures import BLUE, ORANGE, PINK, PURPLE, TEAL, Bar, stacked_bars
-from iree_insight.ui.core.schema import Block, LayerShares
+from iree_insight.ui.core.schema import Block, LayerShares, TimeBasis
 from iree_insight.ui.core.table import ABSENT, LAYER, SOURCE, Column, table
-from iree_insight.ui.model import kernel_page
+from iree_insight.ui.model import kernel_page, listings, times
 from iree_insight.ui.model.layer_shares import layer_shares
 from iree_insight.ui.model.state import State
 from iree_insight.units import plural
@@ -31,17 +32,35 @@ _NUMBERING = (
 )
 
 
+def needs(state: State) -> object:
+    return kernel_page.needs(state), times.needs(state)
+
+
 def commands(state: State) -> list[Block]:
     if not state.invocation.program.commands:
         return [blocks.note("none", "This program sends no command to a device.", "empty")]
+    seconds, basis = times.command_seconds(state)
+    overview = _overview(state.invocation.execution, tuple(seconds.items()), basis)
+    syncs = [one for one in listings.syncs(state) if one["kind"] == "table"]
+    return [*overview, *with_kernel_page(state, syncs)]
+
+
+def with_kernel_page(state: State, more: Sequence[Block]) -> list[Block]:
+    """What follows a table of commands. The page stands beside the blocks in `more` too."""
     details = kernel_page.details(state, carries_pages=False)
-    return [*_overview(state.invocation.execution), *details]
+    beside = [copy.copy(one) for one in details if "beside" in one]
+    for one in beside:
+        one["beside"] += len(more)
+    return [*(one for one in details if "beside" not in one), *more, *beside]
 
 
-@derived
-def _overview(execution: Execution) -> list[Block]:
-    """It is kept, since each new selection builds the tab again."""
+@recently_derived
+def _overview(
+    execution: Execution, seconds: tuple[tuple[int, float], ...], basis: TimeBasis
+) -> list[Block]:
+    """It is kept, since each new selection builds the view again."""
     frame = command_frame(execution)
+    frame = frame.assign(seconds=frame["command_id"].map(dict(seconds)).astype("Float64"))
     runs = frame["executions"].fillna(1) > 0
     running = frame[runs]
     frame = pd.concat([running, frame[~runs]])
@@ -56,9 +75,12 @@ def _overview(execution: Execution) -> list[Block]:
         ]
     # Only a dispatch has a workload; for one whose size is unbound, its formula shows.
     absent = pd.Series(ABSENT, frame.index).where(frame["command"] != "dispatch")
-    frame = frame.assign(absent=absent, formula=absent.fillna(frame["workload_expr"]))
+    untimed = pd.Series(ABSENT, frame.index).where(frame["phase"] != "call")
+    frame = frame.assign(
+        absent=absent, untimed=untimed, formula=absent.fillna(frame["workload_expr"])
+    )
     caption = f"{_NUMBERING} {_coverage(phases['call'])}".strip()
-    listing = table("commands", frame, _columns(frame), title="Commands", caption=caption)
+    listing = table("commands", frame, _columns(frame, basis), title="Commands", caption=caption)
     return [*_overflows(running), *shown, listing]
 
 
@@ -87,7 +109,7 @@ def _coverage(call: pd.DataFrame) -> str:
     )
 
 
-def _columns(frame: pd.DataFrame) -> list[Column]:
+def _columns(frame: pd.DataFrame, basis: TimeBasis) -> list[Column]:
     def same(key: str) -> bool:
         return frame[key].nunique() < 2
 
@@ -100,6 +122,7 @@ def _columns(frame: pd.DataFrame) -> list[Column]:
         Column("kind", "Kind", filter="kind"),
         Column("symbol", "Kernel", "code", filter="kernel", missing=ABSENT),
         Column("executions", "Runs", "count", total=True),
+        Column("seconds", times.LABELS[basis], "seconds", instead="untimed", bar=True),
         Column("workload", "Workload", "count", instead="formula"),
         Column(
             "workload_overflow",

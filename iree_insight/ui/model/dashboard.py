@@ -22,19 +22,21 @@ from iree_insight.ui.model import (
     binding,
     budget,
     codegen,
+    commands,
+    compiler,
     constants_storage,
     findings,
     graph,
+    header,
     history,
     keeping,
-    kernel_page,
+    layers,
     listings,
-    reference,
+    overview,
+    running,
+    tuner,
 )
-from iree_insight.ui.model.commands import commands
 from iree_insight.ui.model.constants import constants
-from iree_insight.ui.model.details import details
-from iree_insight.ui.model.header import header
 from iree_insight.ui.model.memory import memory
 from iree_insight.ui.model.state import State
 
@@ -42,14 +44,6 @@ from iree_insight.ui.model.state import State
 def analysis_dashboard(invocation: Invocation) -> Handler[State]:
     device = editing.Editing.start(*system_for(invocation))
     return Handler(VIEW, State(invocation=invocation, first=invocation, editing=device))
-
-
-def _binding(state: State) -> object:
-    return state.invocation
-
-
-def _header(state: State) -> object:
-    return state.invocation, codegen.is_tried(state)
 
 
 def _memory(state: State) -> object:
@@ -87,34 +81,36 @@ def _if_read(part: Part[State]) -> Part[State]:
 
     def build(state: State) -> list[Block]:
         if state.invocation.execution.unread:
-            return [note("unread", "Unknown. Details has all that could be read.")]
+            return [note("unread", "Unknown. The Compiler tab has all that could be read.")]
         return part.build(state)
 
     return replace(part, build=build)
 
 
 VIEW: View[State] = View(
-    header=Part("header", "The header", header, _header),
+    header=Part("header", "The header", header.header, header.needs),
     tabs=[
         *map(
             _if_read,
             (
-                Part("findings", "Findings", findings.findings, findings.needs),
-                Part("answers", "Answers", reference.answers, reference.needs),
-                Part("speed", "Speed", reference.speed, reference.needs),
-                Part("constants", "Constants", constants, _constants),
+                Part("overview", "Overview", overview.overview, overview.needs),
+                Part("time", "Time", layers.layers, layers.needs, "Layers"),
+                Part("kernels", "Time", listings.kernels, commands.needs, "Kernels"),
+                Part("commands", "Time", commands.commands, commands.needs, "Commands"),
+                Part("graph", "Time", graph.graph, graph.needs, "Graph"),
                 Part("memory", "Memory", memory, _memory),
-                Part("commands", "Commands", commands, kernel_page.needs),
-                Part("graph", "Graph", graph.graph, graph.needs),
-                Part("kernels", "Kernels", listings.kernels, kernel_page.needs),
-                Part("layers", "Layers", listings.layers, _binding),
-                Part("syncs", "Syncs", listings.syncs, _binding),
-                Part("history", "History", history.history, history.needs),
+                Part("constants", "Constants", constants, _constants),
                 Part("device", "Device", tab.device, tab.needs),
             ),
         ),
-        Part("details", "Details", details, _binding),
+        Part("compiler", "Compiler", compiler.compiler, compiler.needs),
     ],
+    renamed={
+        **dict.fromkeys(("findings", "answers"), "overview"),
+        **dict.fromkeys(("speed", "layers"), "time"),
+        **dict.fromkeys(("history", "details"), "compiler"),
+        "syncs": "commands",
+    },
     edits={
         "function": binding.set_function,
         "dim": binding.set_dim,
@@ -126,16 +122,20 @@ VIEW: View[State] = View(
         "history": history.fetch,
         "try": findings.try_it,
         "try_format": constants_storage.try_it,
-        "reference": reference.run,
+        "verify": running.verify,
+        "measure": running.measure,
+        "tuning_budget": tuner.set_budget,
+        "tune": tuner.tune,
+        "tuned_folder": tuner.set_folder,
+        "write_tuned": tuner.write,
         "referenced": keeping.add_result,
         "trial": keeping.add_trial,
         "vary": budget.set_dimension,
         "varied_size": budget.set_varied_size,
         "budget": budget.set_budget,
         "run_tool": tasks.run_tool,
-        "measure": tasks.run_measure,
         "fit_device": tasks.run_fit,
-        "price_code": tasks.run_price_code,
+        "price_code": codegen.generate,  # Stored states have this name.
         "measurement": keeping.add_measurement,
         "description": partial(set_description, tasks.follow),
         **editing.edits(tasks.follow),
@@ -153,7 +153,7 @@ VIEW: View[State] = View(
         "line": "Source",
         "on": "Device",
     },
-    due_edit=tasks.due_edit,
+    due_edit=codegen.due_edit,
     choices=keeping.choices,
     outcomes=keeping.outcomes,
     pack=keeping.pack,

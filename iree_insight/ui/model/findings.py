@@ -1,4 +1,4 @@
-"""The Findings tab, and its "Try it", which tries a finding's candidates."""
+"""The findings of the Overview, and "Try it", which tries a finding's candidates."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -26,9 +26,10 @@ from iree_insight.ui.core.table import ABSENT, HIDDEN_LAYER, SOURCE, Column, tab
 from iree_insight.ui.core.view import Task
 from iree_insight.ui.model.layer_shares import with_layers
 from iree_insight.ui.model.state import State
-from iree_insight.units import format_bytes, format_seconds
+from iree_insight.units import format_bytes, format_seconds, plural
 from iree_insight.verify.results import benchmark_of, verification_of
 
+_TOP = 3
 _TRIAL_COLUMNS = (
     Column("change", "Candidate", "code"),
     Column("verdict", "Verdict"),
@@ -48,35 +49,14 @@ def needs(state: State) -> object:
 
 def findings(state: State) -> list[Block]:
     cards: list[Block] = [_card(state, row) for row in ranked(state.on_screen)]
-    unchecked = _unchecked(state)
     if not cards:
-        scope = " in its sizes, copies and syncs" if unchecked else ""
-        cards = [blocks.note("clean", f"Nothing stands out{scope}.", "empty")]
-    cards += unchecked
-    if unbound := [name for name, size in state.invocation.dims.items() if size is None]:
-        text = f"Bind {' and '.join(unbound)} to check the sizes of a call's tensors too."
-        cards.append(blocks.note("unbound", text))
-    return cards
-
-
-def _unchecked(state: State) -> list[Block]:
-    """What the findings on time still wait for, with the buttons that get it."""
-    invocation, texts, buttons = state.invocation, [], []
-    if not invocation.program.kernels:
-        return []
-    if known_kernel_codes(invocation.model) is None:
-        texts.append(
-            "Code generation has not been looked at, so scalar kernels, spills and idle lanes "
-            "would go unnoticed."
-        )
-        buttons.append(blocks.control("button", "Generate code", edit="codegen"))
-    runnable = all(target.is_cpu for target in invocation.program.targets)
-    if runnable and invocation.measurement is None:
-        texts.append("The call has not been timed, so it may be far below the device's speed.")
-        if None not in invocation.dims.values():
-            buttons.append(blocks.control("button", "Time the kernels", edit="measure"))
-    found: list[Block] = [blocks.note("unchecked", " ".join(texts))] if texts else []
-    return [*found, blocks.controls("check", buttons)] if buttons and state.live else found
+        is_whole = known_kernel_codes(state.invocation.model) is not None and not state.unbound
+        scope = "" if is_whole else " in what is known of its sizes, copies and syncs"
+        return [blocks.note("clean", f"Nothing stands out{scope}.", "empty")]
+    if len(cards) <= _TOP + 1:
+        return cards
+    label = plural(len(cards) - _TOP, "smaller finding")
+    return [*cards[:_TOP], blocks.fold("more-findings", label, cards[_TOP:])]
 
 
 def try_it(state: State, edit: Json) -> State | Task[State]:
@@ -103,7 +83,7 @@ def try_it(state: State, edit: Json) -> State | Task[State]:
         with recompiled(invocation, candidate) as tried:
             return lambda now: replace(now, trials={**now.trials, rule: (invocation, tried)})
 
-    return Task(state, _task_key(rule), f"Trying candidates: {row.finding.title}", run)
+    return Task(state, _task_key(rule), f"Trying candidates: {row.finding.title}", run, queued=True)
 
 
 def _row(invocation: Invocation, rule: str) -> Ranked | None:
@@ -170,7 +150,7 @@ def _card(state: State, row: Ranked) -> FindingBlock:
         "is_open": is_open,
         "trial": [
             *_results(row),
-            *(_comparison(state.invocation, state.trials[row.rule][1]) if is_open else []),
+            *(_comparison(state.invocation, state.trials[row.rule][1], row) if is_open else []),
         ],
     }
 
@@ -222,9 +202,12 @@ def _signed(count: int | None) -> str | None:
     return None if count is None else f"{count:+,}" if count else "0"
 
 
-def _comparison(now: Invocation, tried: Invocation) -> list[Block]:
-    """The figures alone: the verdict is the trial's, which knows the time too."""
+def _comparison(now: Invocation, tried: Invocation, row: Ranked) -> list[Block]:
+    """The figures, with the time and the verdict of the trial that gave this compile."""
+    recipe = tried.model.recipe
+    candidate = _candidate_that_gave(now, row, recipe.flags, recipe.source.rewrites)
+    own = next((one for one in row.advice.tried if one.trial.candidate == candidate), None)
     try:
-        return trial_blocks(Difference(*sides(now, tried.with_binding(now.binding))))
+        return trial_blocks(Difference(*sides(now, tried.with_binding(now.binding))), own)
     except InsightError as error:
         return [blocks.note("verdict", str(error), "error")]

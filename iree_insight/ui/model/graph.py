@@ -1,19 +1,18 @@
-"""The Graph tab: the call's commands and the tensors between them. The views lay it out."""
+"""The graph of the Time tab: the call's commands and the tensors between them."""
 
 from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
 
-from iree_insight.cost.estimate import best_estimate, rough_dispatches
-from iree_insight.cost.generated import known_codes
-from iree_insight.cost.settings import other_settings
 from iree_insight.frames.commands import command_frame
 from iree_insight.frames.edges import edge_frame
 from iree_insight.frames.sources import NO_LAYER
 from iree_insight.ui.core import blocks
-from iree_insight.ui.core.schema import Block, GraphBlock, TimeBasis
+from iree_insight.ui.core.schema import Block, GraphBlock
 from iree_insight.ui.core.table import SOURCE, Column, cell_text, table
+from iree_insight.ui.model import times
 from iree_insight.ui.model.state import State
+from iree_insight.verify.results import verification_of
 
 _COMMANDS = [
     Column("command_id", "#", "id"),
@@ -21,9 +20,11 @@ _COMMANDS = [
     SOURCE,
     Column("executions", "Runs", "count"),
     Column("seconds", "Time", "seconds"),
+    Column("error", "Error", "si"),
     Column("total_bytes", "Bytes", "bytes"),
     Column("total_flops", "FLOPs", "si"),
 ]
+_LARGEST_ERROR = 1e30
 _EDGES = [
     *(Column(key, key, "id") for key in ("producer", "consumer")),
     *(Column(key, key) for key in ("kind", "name", "type")),
@@ -32,8 +33,7 @@ _EDGES = [
 
 
 def needs(state: State) -> object:
-    invocation, device = state.invocation, state.editing.device
-    return invocation, invocation.measurement, device, known_codes(invocation, device) is not None
+    return times.needs(state), verification_of(state.invocation)
 
 
 def graph(state: State) -> list[Block]:
@@ -59,9 +59,11 @@ def _called(state: State) -> pd.DataFrame:
 
 def _block(state: State, commands: pd.DataFrame, edges: pd.DataFrame) -> GraphBlock:
     ids: list[int] = commands["command_id"].tolist()
-    seconds, basis = _seconds(state)
+    seconds, basis = times.command_seconds(state)
+    errors = _errors(state)
     commands = commands.assign(
         seconds=pd.array([seconds.get(id) for id in ids], "Float64"),
+        error=pd.array([errors.get(id) for id in ids], "Float64"),
         layer=commands["layer"].mask(commands["layer"] == NO_LAYER),
     )
     edges = edges[edges["consumer"].isin(ids)]
@@ -81,16 +83,14 @@ def _block(state: State, commands: pd.DataFrame, edges: pd.DataFrame) -> GraphBl
     }
 
 
-def _seconds(state: State) -> tuple[dict[int, float], TimeBasis]:
-    """Each command's known time. Measured and estimated times are never mixed."""
-    invocation, device = state.invocation, state.editing.device
-    measurement = invocation.measurement
-    if measurement and not other_settings(invocation, measurement, device):
-        timings = measurement.timings
-        return {t.command_id: t.measured_s for t in timings if t.measured_s is not None}, "measured"
-    known = best_estimate(invocation, device).dropna(subset="predicted_s")
-    seconds = dict(zip(known["command_id"].tolist(), known["predicted_s"].tolist(), strict=True))
-    return seconds, "rough" if rough_dispatches(known) else "code"
+def _errors(state: State) -> dict[int, float]:
+    """The largest error of each command's tensors. JSON has no infinity, so it is capped."""
+    result, found = verification_of(state.invocation), dict[int, float]()
+    for one in result.tensors if result else ():
+        if one.command_id is not None and one.error is not None:
+            error = one.error if one.error < _LARGEST_ERROR else _LARGEST_ERROR
+            found[one.command_id] = max(error, found.get(one.command_id, 0))
+    return found
 
 
 def critical_path(

@@ -1,5 +1,7 @@
-"""The headline figures. Where one differs from IREE's, or is unknown, its tile says why."""
+"""The headline figures. Each has one short line, and its explanations behind it."""
 
+from iree_insight.cost.estimate import best_estimate, rough_dispatches, total_s
+from iree_insight.device.text import title_with_cores
 from iree_insight.frames import stock
 from iree_insight.frames.metrics import METRICS
 from iree_insight.frames.sources import provenance_facts
@@ -10,9 +12,9 @@ from iree_insight.toolchain.compilers import DISTRIBUTION
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import count_text
 from iree_insight.ui.core.schema import Block, Tile, TileNote
-from iree_insight.ui.model import binding, codegen
+from iree_insight.ui.model import binding, codegen, times
 from iree_insight.ui.model.state import State
-from iree_insight.units import format_bytes, plural
+from iree_insight.units import format_bytes, format_seconds, plural
 
 _OF = {
     "variable_bytes": " of variables",
@@ -21,12 +23,19 @@ _OF = {
 }
 
 
+def needs(state: State) -> object:
+    code = codegen.is_tried(state), codegen.lacks_code(state), state.no_code, state.device_edited
+    return times.needs(state), code, state.sliding
+
+
 def header(state: State) -> list[Block]:
     invocation = state.invocation
     facts = provenance_facts(invocation.program)
     detail = " · ".join(facts[label] for label in ("Target", "Pinned") if label in facts)
     if (made := invocation.program.provenance).compiler:
         detail = " · ".join(filter(None, (detail, f"IREE {made.versions.get(DISTRIBUTION)}")))
+    unread = invocation.execution.unread
+    tiles = _stock(invocation) if unread else [_time(state), *_tiles(invocation)]
     idle = "This module has no public function, so there is no call to count."
     return [
         blocks.heading(invocation.model.title, detail),
@@ -37,7 +46,7 @@ def header(state: State) -> list[Block]:
             else [blocks.note("idle", idle)]
         ),
         *([blocks.note("unread", facts["Not read"], "warning")] if "Not read" in facts else []),
-        blocks.tiles("headline", (_stock if invocation.execution.unread else _tiles)(invocation)),
+        blocks.tiles("headline", tiles),
         *codegen.status(state),
     ]
 
@@ -49,6 +58,31 @@ def _stock(invocation: Invocation) -> list[Tile]:
     return [
         blocks.tile(f"IREE's count of {key}", f"{known[key]:,}") for key in keys if key in known
     ]
+
+
+def _time(state: State) -> Tile:
+    if state.sliding and state.live and times.call_measured(state) is None:
+        return blocks.tile("Time", "…", detail="estimated once the slider rests")
+    if taken := times.call_measured(state):
+        seconds, cores = taken
+        detail = "measured" + (f" on {plural(cores, 'core')}" if cores else "")
+        return blocks.tile("Time", format_seconds(seconds), exact=f"{seconds:.6g} s", detail=detail)
+    if state.unbound:
+        return blocks.tile("Time", None, detail=f"depends on {', '.join(state.unbound)}")
+    device = state.editing.device
+    frame = best_estimate(state.invocation, device)
+    if (total := total_s(frame)) is None:
+        return blocks.tile("Time", None, detail="a size or a count is unknown")
+    detail, why = "estimated from the code", "Measure, in the Overview, runs the model."
+    if rough_dispatches(frame):
+        detail, why = "rough estimate", "It is from the ops' shapes, and can be many times off."
+    note = _note(f"It is an estimate for {title_with_cores(device)}", why)
+    exact = f"{total:.6g} s"
+    return blocks.tile("Time", format_seconds(total), exact=exact, detail=detail, notes=[note])
+
+
+def _note(claim: str, reason: str = "") -> TileNote:
+    return {"claim": claim, "reason": reason}
 
 
 def _tiles(invocation: Invocation) -> list[Tile]:
@@ -65,75 +99,64 @@ def _tiles(invocation: Invocation) -> list[Tile]:
 
     embedded = [one for one in invocation.program.constants if one.kind == "embedded"]
     stored = sum(one.bytes != 0 for one in embedded)
-    tensors = plural(stored, "tensor")
-    splats = (
-        f"and {plural(len(embedded) - stored, 'splat')} of no size" if embedded[stored:] else ""
-    )
-    if (summary["constant_bytes"] or 0) >= 1024:
-        tensors = f"{summary['constant_bytes']:,} B in {tensors}"
+    splats = len(embedded) - stored
     start_up, phase = summary["init_dispatches"], highest(invocation.execution)[0]
     needed = _tile(
         invocation,
         "Memory needed",
         ["required_bytes", "peak_bytes", "allocated_bytes", "variable_bytes"],
-        [
-            "set by start-up" if phase == "init" and summary["required_bytes"] else "",
-            sized("peak_bytes", "at a call's own peak"),
-            sized("variable_bytes", "in variables"),
-        ],
+        "set by start-up" if phase == "init" and summary["required_bytes"] else "at a call's peak",
+        [sized("peak_bytes", "is a call's own peak"), sized("variable_bytes", "is in variables")],
     )
-    needed["notes"].insert(0, {"claim": "A process can take more", "reason": ASSUMPTIONS})
+    needed["notes"].append(_note("A process can take more", ASSUMPTIONS))
     return [
         needed,
         _tile(
             invocation,
             "Constants",
             ["constant_bytes", "parameter_bytes"],
-            [tensors, splats, sized("parameter_bytes", "in parameters")],
+            sized("parameter_bytes", "in parameters") or f"in {plural(stored, 'tensor')}",
+            [f"It also has {plural(splats, 'splat')} of no size" if splats else ""],
         ),
         _tile(
             invocation,
             "Dispatches",
-            ["dispatches", "executables"],
+            ["dispatches", "executables", "syncs", "submissions"],
+            counted("executables", "executable"),
             [
-                counted("executables", "executable"),
-                "" if start_up == 0 else f"{count_text(start_up)} more at start-up",
+                "" if start_up == 0 else f"Start-up runs {count_text(start_up)} more",
+                f"In a call: {counted('syncs', 'host sync')}, "
+                f"{counted('submissions', 'submission')}",
             ],
         ),
         _tile(
             invocation,
             "Copies",
             ["copies", "fills"],
-            [sized("copy_bytes", "copied"), counted("fills", "fill")],
-        ),
-        _tile(
-            invocation,
-            "Host syncs",
-            ["syncs", "submissions"],
-            [counted("submissions", "submission")],
+            sized("copy_bytes", "copied") or counted("fills", "fill"),
+            [f"In a call: {counted('fills', 'fill')}" if summary["copy_bytes"] != 0 else ""],
         ),
     ]
 
 
-def _tile(invocation: Invocation, label: str, keys: list[str], details: list[str]) -> Tile:
-    """The figure of `keys[0]`, with the notes of all `keys`."""
+def _tile(invocation: Invocation, label: str, keys: list[str], line: str, facts: list[str]) -> Tile:
+    """The figure of `keys[0]`. Behind it are the `facts`, and IREE's figures for all `keys`."""
     metric = METRICS[keys[0]]
     amount = headline_amounts(invocation.execution)[keys[0]]
     # The peak and the allocated bytes differ from the same figure of IREE's: it is given once.
-    notes: dict[str, TileNote] = {}
+    notes = {fact: _note(fact) for fact in facts if fact}
     for key in keys:
         if note := stock_notes(invocation.execution).get(key):
-            reported = note.reported + _OF.get(key, "")
-            notes.setdefault(
-                reported, {"claim": f"IREE reports {reported}", "reason": f"{note.reason}."}
-            )
+            claim = f"IREE reports {note.reported}{_OF.get(key, '')}"
+            reason = f"{note.reason[:1].upper()}{note.reason[1:]}."
+            notes.setdefault(claim, _note(claim, reason))
     if amount.unknown is not None:
-        least = f"at least {metric.rounded(amount.least)}" if amount.least else ""
-        details = [least, amount.unknown.reason, *details]
+        line = f"at least {metric.rounded(amount.least)}" if amount.least else amount.unknown.reason
+        notes = {"": _note(f"It {amount.unknown.reason}"), **notes}
     return blocks.tile(
         label,
         None if amount.value is None else metric.rounded(amount.value),
         exact="" if amount.value is None else metric.exact(amount.value),
-        detail="\n".join(filter(None, details)),
+        detail=line,
         notes=notes.values(),
     )

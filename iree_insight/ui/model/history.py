@@ -1,4 +1,4 @@
-"""The History tab: what each pass did to the model, and to the selected command."""
+"""The pass history: what each pass did to the model, and to the selected command."""
 
 import difflib
 import threading
@@ -47,8 +47,9 @@ def history(state: State) -> list[Block]:
         ]
         return [*found, *_of_commands(state)] if _followed(state) else found
     if steps is None:
-        button = blocks.control("button", "Fetch the pass history", edit="history")
-        return [blocks.note("none", _NOT_FETCHED, "empty"), blocks.controls("fetch", [button])]
+        offer = blocks.note("none", _NOT_FETCHED, "empty")
+        offer["button"] = blocks.control("button", "Fetch the pass history", edit="history")
+        return [offer]
     frame = history_frame(steps)
     title = "Passes that changed a figure"
     caption = "Ops, dispatches and copies are counted in the functions' text, without start-up."

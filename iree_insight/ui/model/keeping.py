@@ -6,7 +6,6 @@ from dataclasses import replace
 import msgspec
 
 from iree_insight.device.checks import Access, Canonicalized, Limits
-from iree_insight.device.flags import codegen_flags
 from iree_insight.errors import InsightError
 from iree_insight.interpret.binding import Binding
 from iree_insight.model import saved
@@ -19,8 +18,7 @@ from iree_insight.toolchain import cache
 from iree_insight.toolchain.stored_flags import refused_for_iree
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.device import keeping as device
-from iree_insight.ui.device import tasks
-from iree_insight.ui.model import codegen, history, reference
+from iree_insight.ui.model import codegen, history, reference, tuner
 from iree_insight.ui.model.state import State
 from iree_insight.verify.results import call_key
 
@@ -58,9 +56,9 @@ def outcomes(state: State) -> Iterator[Json]:
             value = json_safe(msgspec.to_builtins(result))
             yield {"edit": "referenced", "name": name, "value": value, "call": _call_of(invocation)}
     yield from codegen.outcomes(state)
-    has_own_code = codegen_flags(state.editing.device) != invocation.model.recipe.codegen_flags
-    if has_own_code and not tasks.without_code(state):
-        yield {"edit": "price_code"}
+    if (kept := tuner.kept_for(invocation)) is not None:
+        value = msgspec.to_builtins(tuner.summary_of(kept))
+        yield {"edit": "referenced", "name": "tune", "value": value, "call": _call_of(invocation)}
     for trial in invocation.model.trials:
         yield {"edit": "trial", "value": trial, "compile": _compile_of(invocation)}
     for rule, tried in _trials(state).items():
@@ -101,8 +99,8 @@ def add_measurement(state: State, edit: Json) -> State:
 
 
 def add_result(state: State, edit: Json) -> State:
-    """That of `verify` or `benchmark`."""
-    invocation, kind = state.invocation, reference.KINDS[edit["name"]]
+    """That of `verify`, `benchmark` or a tuning."""
+    invocation, kind = state.invocation, {**reference.KINDS, "tune": tuner.TUNING}[edit["name"]]
     if edit["call"] != _call_of(invocation):
         raise InsightError("The result is of another compile, or of other shapes.")
     result = msgspec.convert(edit["value"], kind.schema, strict=False)

@@ -1,37 +1,27 @@
-"""The Answers and Speed tabs: the model beside the framework that it came from."""
+"""The model's tensors and times beside those of the framework that it came from."""
 
 import math
-import threading
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from iree_insight.experiment.runner import open_runner
-from iree_insight.experiment.workload import Workload
 from iree_insight.frames.sources import sources_of
 from iree_insight.model.attachments import AttachmentKind
 from iree_insight.program.schema import Program
-from iree_insight.toolchain import process
 from iree_insight.ui.core import blocks, figures
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.schema import Block, Tone
 from iree_insight.ui.core.table import ABSENT, HIDDEN_LAYER, SOURCE, Column, table
-from iree_insight.ui.core.view import Task
 from iree_insight.ui.model.state import State
 from iree_insight.units import format_seconds
-from iree_insight.verify.benchmark import benchmark
 from iree_insight.verify.results import (
     BENCHMARK,
     VERIFICATION,
     Benchmark,
     Verification,
     benchmark_of,
-    keep,
     verification_of,
 )
-from iree_insight.verify.subject import Subject
-from iree_insight.verify.verification import verify
 
 KINDS: dict[str, AttachmentKind[Any]] = {"verify": VERIFICATION, "benchmark": BENCHMARK}
 _LAYERS_DRAWN = 14
@@ -53,57 +43,24 @@ _LAYER_COLUMNS = (
     Column("iree_s", "IREE", "seconds", total=True),
     Column("reference_s", "Reference", "seconds", total=True),
     Column("ratio", "Ratio", missing=ABSENT),
+    Column("command", "#", choose="command", hidden=True),
     SOURCE,
     HIDDEN_LAYER,
 )
 
 
-def needs(state: State) -> object:
-    return state.invocation, verification_of(state.invocation), benchmark_of(state.invocation)
-
-
 def answers(state: State) -> list[Block]:
     result = verification_of(state.invocation)
-    missing = "" if result else "The answers have not been checked against a reference."
-    found = _invitation(state, missing, "Check the answers", "verify")
-    return found + (_answers(state.invocation.program, result) if result else [])
+    if result is None:
+        return []
+    label = "The error of each tensor" if result.passed else "Where the answers go wrong"
+    inside = _answers(state.invocation.program, result)
+    return [blocks.fold("answers", label, inside, open=not result.passed)]
 
 
 def speed(state: State) -> list[Block]:
     result = benchmark_of(state.invocation)
-    missing = "" if result else "The call has not been timed beside a reference."
-    found = _invitation(state, missing, "Time both sides", "benchmark")
-    return found + (_times(state.invocation.program, result) if result else [])
-
-
-def run(state: State, edit: Json) -> Task[State]:
-    """The edit's name is "verify" or "benchmark". The result is attached to the model."""
-    invocation, name = state.invocation, "verify" if edit["name"] == "verify" else "benchmark"
-
-    def work(_cancelled: threading.Event) -> Callable[[State], State]:
-        with open_runner() as runner, process.scratch() as folder:
-            subject = Subject(runner, Workload.of(invocation), folder)
-            if name == "verify":
-                keep(invocation, verify(subject, None, None, folder).result)
-            else:
-                keep(invocation, benchmark(subject, None, folder))
-        return lambda now: now
-
-    return Task(state, "reference", "Verifying" if name == "verify" else "Timing both sides", work)
-
-
-def _invitation(state: State, missing: str, label: str, method: str) -> list[Block]:
-    """What is missing, and the button that gets it where one can."""
-    remedy = ""
-    if state.invocation.program.provenance.format == "mlir":
-        remedy = f"MLIR has no framework of its own, so give one to {method}()."
-    elif unbound := [name for name, size in state.invocation.dims.items() if size is None]:
-        remedy = f"Bind {' and '.join(unbound)} first."
-    elif not state.live:
-        remedy = f"{method}() does that, and its result is exported too."
-    note = blocks.note("missing", f"{missing} {remedy}".strip())
-    button = blocks.control("button", label, edit="reference", name=method)
-    return [*([note] if missing else []), *([] if remedy else [blocks.controls("run", [button])])]
+    return _times(state.invocation.program, result) if result else []
 
 
 def _place(program: Program, command_id: int | None) -> Json:
@@ -126,10 +83,11 @@ def _answers(program: Program, result: Verification) -> list[Block]:
         for depth, one in enumerate(result.tensors)
     ]
     tone: Tone = "info" if result.passed else "error"
+    said = " ".join(result.sentences(program))
     notable_first = sorted(rows, key=lambda row: (not row["cause"], row["kind"] == "intermediate"))
     caption = "Those with a cause come first, then the outputs. Select one for its source."
     return [
-        blocks.note("verdict", " ".join([result.headline, *result.sentences(program)]), tone),
+        *([blocks.note("verdict", said, tone)] if said else []),
         *_error_chart(result, rows),
         table("tensors", notable_first, _TENSOR_COLUMNS, title="Tensors", caption=caption, rows=8),
         blocks.source(),
@@ -203,6 +161,7 @@ def _times(program: Program, result: Benchmark) -> list[Block]:
             "iree_s": one.iree_s,
             "reference_s": one.reference_s,
             "ratio": one.ratio and f"{one.ratio:,.1f}×",
+            "command": str(one.commands[0]) if one.commands else None,
             **_place(program, None if one.layer.startswith("(") else one.commands[0]),
         }
         for one in result.layers
@@ -226,10 +185,14 @@ def _times(program: Program, result: Benchmark) -> list[Block]:
         texts,
         colours,
         choices=[
-            blocks.source_choice(row["source"], row["origin_id"]) for row in rows[: len(drawn)]
+            {"kernel": None, "command": row["command"]}
+            | dict(blocks.source_choice(row["source"], row["origin_id"]))
+            for row in rows[: len(drawn)]
         ],
-        title="Where the most time is lost",
+        title=f"Where the most time is lost to {result.reference}",
         caption=f"From each side's own profiler, on {result.machine}.",
     )
-    listing = table("layers-timed", rows, _LAYER_COLUMNS, title="Time by layer", rows=8)
-    return [blocks.note("verdict", result.headline), chart, listing, blocks.source()]
+    title = f"Layers beside {result.reference}"
+    listing = table("layers-timed", rows, _LAYER_COLUMNS, title=title, rows=8)
+    listing["clears"] = ["kernel"]
+    return [chart, blocks.fold("beside", f"Every layer beside {result.reference}", [listing])]

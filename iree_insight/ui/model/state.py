@@ -10,6 +10,8 @@ from iree_insight.device.checks import Access, Canonicalized, Limits
 from iree_insight.device.description import SystemDesc
 from iree_insight.interpret.binding import Binding
 from iree_insight.model.invocation import Invocation
+from iree_insight.tuning.budget import Budget
+from iree_insight.tuning.report import Tuned
 from iree_insight.ui.device.editing import DeviceState
 
 
@@ -30,6 +32,20 @@ class BindingKey(NamedTuple):
         return Binding(self.function, dict(self.dims), dict(self.values))
 
 
+@dataclass(frozen=True)
+class Tuner:
+    """`running` is the budget of a search under way, which gathers its curve as it goes.
+
+    `tuned` is the latest result. `folder` is what the user typed, and `written` where it went.
+    """
+
+    budget_s: int = 300
+    running: Budget | None = None
+    tuned: Tuned | None = None
+    folder: str = ""
+    written: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class State(DeviceState):
     """`dimension` is the one that the memory curve and the budget vary.
@@ -38,6 +54,9 @@ class State(DeviceState):
     the dashboard began with. `checks` names those that the user has asked for.
     `trials` has, by rule, the compile that a finding's flags were tried on and the one they gave.
     `left` has the binding that each other function was left with, unless that is empty.
+
+    `sliding` holds while a shape's slider moves. `no_code` is why code generation stopped, and
+    `device_edited` says that the user has edited the device since the dashboard opened.
     """
 
     invocation: Invocation
@@ -50,6 +69,10 @@ class State(DeviceState):
     accesses: list[Access] | None = None
     trials: Mapping[str, tuple[Invocation, Invocation]] = field(default_factory=dict)
     left: tuple[Binding, ...] = ()
+    sliding: bool = False
+    no_code: str = ""
+    device_edited: bool = False
+    tuner: Tuner = field(default_factory=Tuner)
 
     @property
     def budget(self) -> int | None:
@@ -67,6 +90,10 @@ class State(DeviceState):
     def on_screen(self) -> Invocation:
         """The invocation, with the device that its times are drawn for."""
         return _with_device(self.invocation, *self.editing.now)
+
+    @property
+    def unbound(self) -> list[str]:
+        return [name for name, size in self.invocation.dims.items() if size is None]
 
     def recompiled(self, invocation: Invocation) -> "State":
         """This state with another compile of the source, at the current function and shapes."""

@@ -1,5 +1,6 @@
 """The dashboard of a sweep: time against memory, and beside it the chosen point's analysis."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -22,7 +23,7 @@ _REPORTED_POINTS = 12
 
 def sweep_dashboard(swept: SweepResult) -> Handler[State]:
     tabs = [
-        Part(tab.id, tab.label, partial(_tab, tab), partial(_needs, tab))
+        Part(tab.id, tab.label, partial(_tab, tab), partial(_needs, tab), tab.view)
         for tab in (VIEW.tabs if best_first(swept) else ())
     ]
     view = View(
@@ -37,6 +38,7 @@ def sweep_dashboard(swept: SweepResult) -> Handler[State]:
         pack=points.pack,
         unpack=points.unpack,
         due_edit=State.due_edit,
+        renamed=VIEW.renamed,
     )
     return Handler(view, State(swept=swept))
 
@@ -65,11 +67,16 @@ def _by_point(id: str, state: State, build: Callable[[int], list[Block]]) -> Blo
 
 def _of_point(part: Part[PointState], state: State, index: int) -> list[Block]:
     point = state.point(index)
-    built = part.build(point) if point else []
-    for place, block in enumerate(built):
-        if block["kind"] == "finding":
-            built[place] = {**block, "task": points.task_key(index, block["task"])}
-    return built
+    return [_with_its_tasks(block, index) for block in (part.build(point) if point else [])]
+
+
+def _with_its_tasks(block: Block, index: int) -> Block:
+    own = copy.copy(block)
+    if own["kind"] == "finding" or own["kind"] == "card":
+        own["task"] = points.task_key(index, own["task"])
+    elif own["kind"] == "fold":
+        own["blocks"] = [_with_its_tasks(one, index) for one in own["blocks"]]
+    return own
 
 
 def _overview(state: State) -> list[Block]:

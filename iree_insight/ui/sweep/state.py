@@ -88,9 +88,19 @@ def edit_point(state: State, edit: Json) -> State | Task[State]:
     def run(cancelled: threading.Event) -> Callable[[State], State]:
         return lifted(outcome.run(cancelled))
 
-    key, label = task_key(index, outcome.key), f"Point {index}: {outcome.label}"
+    key, label = task_key(index, outcome.key), outcome.label and f"Point {index}: {outcome.label}"
     started = state.with_point(index, outcome.state)
-    return Task(started, key, label, run, outcome.dimmed, outcome.delay_s, lifted(outcome.abandon))
+    return Task(
+        started,
+        key,
+        label,
+        run,
+        outcome.dimmed,
+        outcome.delay_s,
+        lifted(outcome.abandon),
+        outcome.queued,
+        outcome.keeps_result,
+    )
 
 
 def reset_point(state: State, edit: Json) -> State:

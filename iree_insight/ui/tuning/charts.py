@@ -1,17 +1,18 @@
-"""The steps of a tuning as a waterfall, and its kernels before and after."""
+"""The steps of a tuning as a waterfall, its best time so far, and its kernels' times."""
 
 from collections.abc import Sequence
 
+from iree_insight.tuning.budget import Progress
 from iree_insight.tuning.report import KernelChange, Report
 from iree_insight.ui.core import figures
-from iree_insight.ui.core.schema import Block
+from iree_insight.ui.core.schema import Block, ChartBlock
 from iree_insight.units import format_seconds, plural
 
 _MOST_ROWS = 14
 _LEGEND = {"A call": figures.GREY, "Time saved": figures.TEAL, "Time added": figures.RED}
 
 
-def waterfall(report: Report, before_s: float, after_s: float) -> Block:
+def waterfall(report: Report, before_s: float, after_s: float) -> ChartBlock:
     timed = [(s.symbol or s.change, s.measured_s) for s in report.steps if s.measured_s is not None]
     if len(timed) > _MOST_ROWS:
         rest = plural(len(timed) - _MOST_ROWS + 1, "more step")
@@ -36,6 +37,35 @@ def waterfall(report: Report, before_s: float, after_s: float) -> Block:
     )
 
 
+def curve(history: Sequence[Progress], until_s: float, budget_s: float = 0) -> ChartBlock:
+    """The best time so far, as steps that reach to `until_s`. `history` is not empty."""
+    untuned, best = history[0].best_s, history[-1].best_s
+    scale, unit = (1e3, "ms") if untuned >= 1e-3 else (1e6, "µs")
+    line = {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "x": [*(round(one.elapsed_s, 1) for one in history), round(until_s, 1)],
+        "y": [*(one.best_s * scale for one in history), best * scale],
+        "line": {"shape": "hv", "color": figures.TEAL},
+        "marker": {"size": [7] * len(history) + [0]},
+        "fill": "tozeroy",
+        "fillcolor": figures.translucent(figures.TEAL, 0.12),
+        "hoverinfo": "text",
+        "hovertext": [
+            figures.hover(format_seconds(one.best_s), f"after {one.elapsed_s:,.0f} s")
+            for one in history
+        ],
+    }
+    layout = figures.size_axes(
+        {"title": {"text": "Seconds of tuning"}, "range": [0, 1.02 * max(until_s, budget_s)]},
+        {"ticksuffix": f" {unit}", "range": [0, 1.1 * untuned * scale], "fixedrange": True},
+    )
+    caption = "From the search's own profiles, starting with the untuned model."
+    return figures.chart(
+        "best-so-far", [line], layout, height=200, title="The best time so far", caption=caption
+    )
+
+
 def before_and_after(kernels: Sequence[KernelChange]) -> Block:
     shown = sorted(kernels, key=lambda one: one.before_s or 0, reverse=True)[:_MOST_ROWS]
     names = [one.symbol for one in shown]
@@ -49,7 +79,7 @@ def before_and_after(kernels: Sequence[KernelChange]) -> Block:
         names,
         [*zip(before, after, strict=True)],
         texts,
-        {"IREE's tiles": figures.GREY, "Tuned": figures.TEAL},
+        {"As linked or as IREE tiles it": figures.GREY, "With tuned tiles": figures.TEAL},
         title="Each kernel's time in a call",
-        caption="Both times are from profiles of the model with its whole-model changes made.",
+        caption="Both are from profiles with the linked kernels and the whole-model changes in.",
     )

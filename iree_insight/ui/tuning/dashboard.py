@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from iree_insight.interpret.process_memory import required
+from iree_insight.tuning.budget import ENDED_EARLY
 from iree_insight.tuning.folder import COMMAND
 from iree_insight.tuning.report import Report, Tuned, candidate_frame, step_frame
 from iree_insight.ui.core import blocks
@@ -12,7 +13,7 @@ from iree_insight.ui.core.handler import Handler
 from iree_insight.ui.core.schema import Block, Tile
 from iree_insight.ui.core.table import ABSENT, Column, table
 from iree_insight.ui.core.view import Part, View, ViewState
-from iree_insight.ui.tuning.charts import before_and_after, waterfall
+from iree_insight.ui.tuning.charts import before_and_after, curve, waterfall
 from iree_insight.units import format_bytes, format_seconds, plural
 
 _CHANGE = Column("change", "Change", "code")
@@ -25,8 +26,8 @@ def tuning_dashboard(tuned: Tuned) -> Handler[ViewState]:
 
     tabs = [
         part("steps", "Steps", _steps),
-        part("kernels", "Kernels", _kernels),
-        part("candidates", "Candidates", _candidates),
+        part("kernels", "Kernels", lambda tuned: kernels(tuned.report)),
+        part("candidates", "Candidates", lambda tuned: candidates(tuned.report)),
     ]
     return Handler(View(header=part("header", "The header", _header), tabs=tabs), ViewState())
 
@@ -66,13 +67,27 @@ def _header(tuned: Tuned) -> list[Block]:
         blocks.heading(
             tuned.best.model.title, f"Tuned with {tried} in {report.elapsed_s:,.0f} s{where}"
         ),
-        *(blocks.note(f"note{n}", note, "warning") for n, note in enumerate(report.notes)),
+        *notes(report),
         blocks.tiles("headline", tiles),
     ]
 
 
-def _steps(tuned: Tuned) -> list[Block]:
-    report, rows = tuned.report, blocks.records(step_frame(tuned.report))
+def notes(report: Report) -> list[Block]:
+    return [
+        blocks.note(f"note{n}", note, "info" if note == ENDED_EARLY else "warning")
+        for n, note in enumerate(report.notes)
+    ]
+
+
+def charts(report: Report) -> list[Block]:
+    found: list[Block] = [curve(report.history, report.elapsed_s)] if report.history else []
+    if report.steps and report.before_s and report.after_s and not report.is_within_noise:
+        found.append(waterfall(report, report.before_s, report.after_s))
+    return [blocks.with_span(one, 12 // len(found)) for one in found]
+
+
+def steps(report: Report) -> Block:
+    rows = blocks.records(step_frame(report))
     for row in rows:
         row["speedup"] = row["speedup"] and f"{row['speedup']:.2f}×"
     columns = [
@@ -83,35 +98,46 @@ def _steps(tuned: Tuned) -> list[Block]:
         Column("required_bytes", "Memory", "bytes"),
     ]
     empty = "Nothing that was tried is better than the untuned model."
-    found: list[Block] = [table("steps", rows, columns, title="Changes kept", empty=empty)]
-    if rows and report.before_s and report.after_s and not report.is_within_noise:
-        found.insert(0, waterfall(report, report.before_s, report.after_s))
+    return table("steps", rows, columns, title="Changes kept", empty=empty)
+
+
+def _steps(tuned: Tuned) -> list[Block]:
+    found = [*charts(tuned.report), steps(tuned.report)]
     caption = 'Run it in the folder that t.write("tuned") leaves. It needs only IREE.'
     command = " ".join(["iree-compile", *COMMAND])
     return [*found, blocks.code("command", command, title="Build the module", caption=caption)]
 
 
-def _kernels(tuned: Tuned) -> list[Block]:
-    kernels, rows = tuned.report.kernels, [*map(msgspec.structs.asdict, tuned.report.kernels)]
+def kernels(report: Report) -> list[Block]:
+    rows = [*map(msgspec.structs.asdict, report.kernels)]
     for row in rows:
         row["tiles_after"] = (
             None if row["tiles_after"] == row["tiles_before"] else row["tiles_after"]
         )
-    measured = any(one.before_s for one in kernels)
-    times = [Column("before_s", "Before", "seconds"), Column("after_s", "After", "seconds")]
+    measured = any(one.before_s for one in report.kernels)
+    retiled = any(row["tiles_after"] for row in rows)
+    no_spills = all(one.spills_before is None for one in report.kernels)
+    times = [
+        Column("before_s", "Before its tiles", "seconds", hidden=not retiled),
+        Column("after_s", "Time", "seconds", bar=True),
+    ]
     columns = [
         _KERNEL,
         *(times if measured else []),
-        Column("spills_before", "Spills before", "count", missing=ABSENT),
-        Column("spills_after", "Spills after", "count", missing=ABSENT),
+        Column("spills_before", "Spills before", "count", missing=ABSENT, hidden=no_spills),
+        Column("spills_after", "Spills after", "count", missing=ABSENT, hidden=no_spills),
         Column("tiles_before", "Implementation", "code", missing=ABSENT),
-        Column("tiles_after", "With tuned tiles", "code", missing="unchanged"),
+        Column("tiles_after", "With tuned tiles", "code", missing="unchanged", hidden=not retiled),
     ]
-    chart = [before_and_after(kernels)] if measured else []
-    return [*chart, table("kernels", rows, columns, title="Kernels")]
+    chart = [before_and_after(report.kernels)] if measured and retiled else []
+    caption = (
+        "A linked kernel is one of ours that takes the place of IREE's code, and shows the "
+        "implementation that was chosen for its layer. Any other shows the tiles that IREE gave it."
+    )
+    return [*chart, table("kernels", rows, columns, title="Kernels", caption=caption)]
 
 
-def _candidates(tuned: Tuned) -> list[Block]:
+def candidates(report: Report) -> list[Block]:
     columns = [
         _KERNEL,
         _CHANGE,
@@ -120,6 +146,9 @@ def _candidates(tuned: Tuned) -> list[Block]:
         Column("spills", "Spills", "count", missing=ABSENT),
         Column("error", "Error", missing=""),
     ]
-    caption = "A kernel's time is that of one dispatch on its own."
-    frame = candidate_frame(tuned.report)
+    caption = (
+        "A kernel's candidate is another implementation of a linked kernel, or other tiles for "
+        "IREE's. Its time is that of one dispatch on its own."
+    )
+    frame = candidate_frame(report)
     return [table("candidates", frame, columns, rows=20, title="Candidates", caption=caption)]

@@ -34,7 +34,7 @@ export function Editor({ block, store, dark }: Props<EditorBlock>) {
       <div class="ii-properties">
         {block.groups.map((group, index) =>
           group.name ? (
-            <Fold key={group.name} group={group}>
+            <Fold key={group.name} group={group} store={store}>
               {list(group.rows)}
               {store.live && index === block.groups.length - 1 && <NewProperty store={store} />}
             </Fold>
@@ -51,8 +51,15 @@ export function Editor({ block, store, dark }: Props<EditorBlock>) {
   );
 }
 
-function Fold({ group, children }: { group: PropertyGroup; children: preact.ComponentChildren }) {
-  const [open, setOpen] = useState(group.open);
+interface FoldProps {
+  group: PropertyGroup;
+  store: Store;
+  children: preact.ComponentChildren;
+}
+
+function Fold({ group, store, children }: FoldProps) {
+  const [open, keep] = useKept(store, `fold:${store.tab}:${group.name}`, group.open);
+  const setOpen = (now: boolean) => now !== open && keep(now);
   const edited = group.rows.filter((row) => row.was !== null).length;
   const set = group.rows.filter((row) => row.text).length;
   return (

@@ -77,8 +77,9 @@ export function Field(props: FieldProps) {
   useLayoutEffect(() => {
     const ended = new AbortController();
     const options = { capture: true, signal: ended.signal };
-    const press = ({ target }: Event) => {
-      clicking.current = !(target as Element).closest("input, select");
+    const press = (event: Event) => {
+      // Seen from the window, the target of an event in a shadow root is that root's host.
+      clicking.current = !(event.composedPath()[0] as Element).closest("input, select");
     };
     const lift = () => {
       if (clicking.current) release.current();

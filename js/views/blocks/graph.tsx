@@ -17,6 +17,26 @@ import { OwnOrigin, Source } from "./source";
 /** The most units that each scope draws, and how many tensors away from the centre. */
 const REACH = { layers: [120, Infinity], near: [30, 3] } as const;
 const FORMATS = { seconds: "seconds", total_bytes: "bytes", total_flops: "si" } as const;
+/** Errors are coloured on a log scale, from that of rounding to f32 up to a wholly wrong value. */
+const LEAST_ERROR = 1e-7;
+
+function figureOf(commands: Command[], metric: Metric): number | null {
+  const values = commands.map((one) => one[metric]);
+  if (metric !== "error") return total(values);
+  const known = values.filter((value) => value !== null);
+  return known.length ? known.reduce((a, b) => Math.max(a, b)) : null;
+}
+
+function spelt(figure: number | null, metric: Metric): string {
+  if (metric !== "error") return show(figure, FORMATS[metric]);
+  if (figure === null) return "unmatched";
+  return figure >= 1e30 ? "∞" : figure ? figure.toExponential(1) : "0";
+}
+
+function heatOf(figure: number, largest: number, metric: Metric): number {
+  if (metric !== "error") return figure / largest;
+  return Math.min(1, Math.max(0, 1 - Math.log(figure) / Math.log(LEAST_ERROR)));
+}
 
 /** `seen` is the command that was selected when the user last acted here. */
 interface View {
@@ -87,7 +107,7 @@ export function Graph({ block, store, dark }: Props<GraphBlock>) {
   const units = useMemo(() => around(folded, centre, most, hops), [folded, centre]);
   const drawing = useMemo(() => draw(units), [folded, units.map(({ key }) => key).join()]);
   const figures = useMemo(
-    () => new Map(units.map((unit) => [unit, total(unit.commands.map((one) => one[metric]))])),
+    () => new Map(units.map((unit) => [unit, figureOf(unit.commands, metric)])),
     [drawing, metric],
   );
   const largest = Math.max(...[...figures.values()].map((figure) => figure ?? 0));
@@ -99,8 +119,8 @@ export function Graph({ block, store, dark }: Props<GraphBlock>) {
       (!query.trim() || matches.has(one)) &&
       (!selection.layer || isWithin(one.layer ?? "(no layer)", selection.layer));
     return {
-      figure: commands.length ? show(figure, FORMATS[metric]) : "",
-      heat: figure && figure / largest,
+      figure: commands.length ? spelt(figure, metric) : "",
+      heat: figure && heatOf(figure, largest, metric),
       critical: commands.some((one) => flow.critical.has(one.command_id)),
       dimmed: commands.length > 0 && !commands.some(isWanted),
     };
@@ -141,10 +161,12 @@ export function Graph({ block, store, dark }: Props<GraphBlock>) {
         : `the longest chain, as ${block.basis === "rough" ? "the times are rough" : "not every time is known"}`,
     [flow],
   );
+  const hasErrors = useMemo(() => figureOf([...flow.commands.values()], "error") !== null, [flow]);
   const metrics = {
     seconds: { measured: "Measured time", code: "Estimated time", rough: "Rough time" }[
       block.basis
     ],
+    ...(hasErrors && { error: "Error" }),
     total_bytes: "Bytes",
     total_flops: "FLOPs",
   };
@@ -152,7 +174,7 @@ export function Graph({ block, store, dark }: Props<GraphBlock>) {
     <div class="ii-graph">
       <div class="ii-graph-bar">
         {segments({ layers: "Layers", near: "Neighbourhood" }, scope, setScope)}
-        {segments(metrics, metric, (metric) => change({ metric }))}
+        {segments(metrics as Record<Metric, string>, metric, (metric) => change({ metric }))}
         <input
           type="search"
           aria-label="Find a node, kernel or command"
@@ -190,7 +212,7 @@ export function Graph({ block, store, dark }: Props<GraphBlock>) {
       <p class="ii-graph-key">
         <span>
           <i data-key="heat" /> {metrics[metric]}
-          {largest ? `, up to ${show(largest, FORMATS[metric])}` : ""}
+          {largest ? `, up to ${spelt(largest, metric)}` : ""}
         </span>
         <span>
           <i data-key="critical" /> Critical path: {path}

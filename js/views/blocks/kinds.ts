@@ -1,4 +1,5 @@
 /** The component for each kind of block. A new kind is a file beside this one, and a row here. */
+import { Card } from "./card";
 import { Chart } from "./chart";
 import { Code } from "./code";
 import { Controls } from "./controls";
@@ -6,6 +7,7 @@ import { Diff } from "./diff";
 import { Editor } from "./editor";
 import { Expression } from "./expression";
 import { Finding } from "./finding";
+import { Fold } from "./fold";
 import { Graph } from "./graph";
 import { Ir } from "./ir";
 import { Kernel } from "./kernel";
@@ -18,6 +20,7 @@ import { Facts, Heading, Note } from "./text";
 import { Tiles } from "./tiles";
 
 export const KINDS: KindTable = {
+  card: Card,
   chart: Chart,
   code: Code,
   controls: Controls,
@@ -26,6 +29,7 @@ export const KINDS: KindTable = {
   expression: Expression,
   facts: Facts,
   finding: Finding,
+  fold: Fold,
   graph: Graph,
   ir: Ir,
   kernel: Kernel,

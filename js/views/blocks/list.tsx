@@ -76,6 +76,7 @@ function grouped(blocks: Block[]): Group[] {
 
 function holds(block: Block, id: string | undefined): boolean {
   const inner = block.kind === "switch" ? [...Object.values(block.cases), block.otherwise] : [];
+  if (block.kind === "fold") inner.push(block.blocks);
   return block.id === id || inner.flat().some((one) => holds(one, id));
 }
 

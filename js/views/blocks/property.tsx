@@ -39,7 +39,7 @@ export function Property({ row, device, store, help }: PropertyProps) {
       onFocusIn={() => help(key)}
     >
       <span class="ii-name" title={key}>
-        <span class="ii-clip">{store.live ? row.label : key}</span>
+        <span class="ii-clip">{row.label}</span>
         <small class="ii-clip" data-unit={(store.live && row.unit) || undefined}>
           {remarks.filter(Boolean).join(", ") || null}
         </small>
@@ -76,6 +76,7 @@ export function Property({ row, device, store, help }: PropertyProps) {
           ×
         </button>
       )}
+      {row.gain && <span class="ii-gain">{row.gain}</span>}
       {refused ? (
         <Invalid store={store} edit="set_property" />
       ) : (

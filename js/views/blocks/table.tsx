@@ -99,7 +99,11 @@ export function Table({ block, store }: Props<TableBlock>) {
     const facets = Object.entries(choiceOf(row)).filter(([key]) => !SOURCE_FACETS.includes(key));
     return facets.length > 0 && facets.every(([key, to]) => selection[key] === to);
   }
-  const choose = (row: number) => pick(store, { block: block.id, row, choice: choiceOf(row) });
+  function choose(row: number) {
+    const cleared = block.clears.filter((facet) => facet in store.selection);
+    if (cleared.length) store.select(Object.fromEntries(cleared.map((facet) => [facet, null])));
+    pick(store, { block: block.id, row, choice: choiceOf(row) });
+  }
   function onKeyDown(event: KeyboardEvent) {
     const at = rows.indexOf(cursor);
     const to = {

@@ -15,10 +15,10 @@ export function Tiles({ block }: Props<TilesBlock>) {
             <div class={value === null ? "ii-value ii-unknown" : "ii-value"} title={exact}>
               {value ?? "unknown"}
             </div>
-            <div class="ii-muted ii-lines">{detail}</div>
-            {notes.map((note, index) => (
-              <Aside key={index} note={note} />
-            ))}
+            <div class="ii-muted ii-lines" title={detail}>
+              {detail}
+            </div>
+            {notes.length > 0 && <Explanation label={label} notes={notes} />}
           </li>
         ))}
       </ul>
@@ -37,11 +37,26 @@ export function Tiles({ block }: Props<TilesBlock>) {
   );
 }
 
-function Aside({ note: { claim, reason } }: { note: TileNote }) {
+function Explanation({ label, notes }: { label: string; notes: TileNote[] }) {
+  const close = (event: Event) => (event.currentTarget as HTMLElement).removeAttribute("open");
   return (
-    <details class="ii-aside">
-      <summary title={`${claim}: ${reason}`}>{claim}.</summary>
-      <p>{reason}</p>
+    <details
+      class="ii-behind"
+      onKeyDown={(event) => event.key === "Escape" && close(event)}
+      onFocusOut={(event) =>
+        event.currentTarget.contains(event.relatedTarget as Node) || close(event)
+      }
+    >
+      <summary aria-label={`Explain ${label}`} title="Explain">
+        i
+      </summary>
+      <div tabIndex={-1}>
+        {notes.map(({ claim, reason }) => (
+          <p key={claim}>
+            {claim}. <span class="ii-muted">{reason}</span>
+          </p>
+        ))}
+      </div>
     </details>
   );
 }

@@ -2,7 +2,7 @@
 import { cell } from "../blocks/rows";
 import type { GraphBlock, TableColumn } from "../schema";
 
-export type Metric = "seconds" | "total_bytes" | "total_flops";
+export type Metric = "seconds" | "error" | "total_bytes" | "total_flops";
 
 export interface Command extends Record<Metric, number | null> {
   command_id: number;

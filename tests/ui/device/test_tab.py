@@ -69,7 +69,7 @@ def tab(analysis):
     tab.handler.close()
 
 
-def test_the_tab_moves_to_the_code_and_back_when_its_settings_change():
+def test_the_estimate_stays_one_from_the_code_when_the_settings_change():
     analysis = ii.analyze(SUM, device=BOARD)
     tab = Tab(analysis)
 
@@ -77,18 +77,19 @@ def test_the_tab_moves_to_the_code_and_back_when_its_settings_change():
         return tab.blocks()["times"]["tiles"][0]
 
     assert "rough" in predicted()["detail"]
-    assert tab.send("price_code") is None
+    assert tab.send("codegen") is None
     tab.settle()
     assert "generated code" in predicted()["detail"]
     assert int(predicted()["detail"].split()[-3]) <= len(price.KEYS)  # Of assumed figures.
-    assert "price-code" not in tab.blocks()
     assert predicted()["exact"] == f"{analysis.estimate()['predicted_s'].sum():.6g} s"
     tab.set("EFFICIENCY_MATMUL", 0.5)
     assert "counts instructions" in tab.row("EFFICIENCY_MATMUL")["warning"]
     tab.set("CONV_AND_MATMUL_BLOCKING_FACTOR", 16)
     assert tab.tasks() == []
     assert "rough" in predicted()["detail"]
-    assert "price-code" in tab.blocks()
+    tab.send("open", tab="memory")
+    tab.settle()
+    assert "generated code" in predicted()["detail"]
     tab.handler.close()
 
 
@@ -305,7 +306,7 @@ def test_an_edited_target_says_how_it_acts(tab):
     tab.send("run_tool", name="compile")
     tab.settle()
     assert "a rough estimate does not read" in tab.row("TARGET_CPU")["warning"]
-    tab.send("price_code")
+    tab.send("codegen")
     tab.settle()
     assert tab.row("TARGET_CPU")["warning"] is None
 

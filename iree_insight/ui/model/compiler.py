@@ -1,4 +1,4 @@
-"""The Details tab: every figure, ours beside IREE's, what is unknown, and what was compiled."""
+"""The Compiler tab: what was compiled and how, the passes, and our figures beside IREE's."""
 
 from typing import Any
 
@@ -12,14 +12,22 @@ from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import known
 from iree_insight.ui.core.schema import Block
 from iree_insight.ui.core.table import ABSENT, SOURCE, Column, table
+from iree_insight.ui.model import history
 from iree_insight.ui.model.state import State
 from iree_insight.units import format_exact_bytes
 
 
-def details(state: State) -> list[Block]:
+def needs(state: State) -> object:
+    return state.invocation, history.needs(state)
+
+
+def compiler(state: State) -> list[Block]:
     invocation = state.invocation
     notes = {key: str(note) for key, note in stock_notes(invocation.execution).items()}
     return [
+        blocks.facts("provenance", provenance_facts(invocation.program), title="What was compiled"),
+        *([] if invocation.execution.unread else history.history(state)),
+        *_unknowns(invocation),
         blocks.facts(
             "summary",
             _figures(summary_series(invocation.execution)),
@@ -36,8 +44,6 @@ def details(state: State) -> list[Block]:
             span=6,
         ),
         *([blocks.facts("differences", notes, title="Why they differ")] if notes else []),
-        *_unknowns(invocation),
-        blocks.facts("provenance", provenance_facts(invocation.program), title="What was compiled"),
     ]
 
 
