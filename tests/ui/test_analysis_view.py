@@ -61,7 +61,7 @@ def test_every_tab_builds_with_figures_that_plotly_accepts(source):
 def test_a_tile_says_what_iree_reports_and_why():
     handler = ii.analyze(STREAM / "loop.mlir")._dashboard()
     dispatches = tile(handler, "Dispatches")
-    note = dispatches["notes"][-1]
+    note = next(one for one in dispatches["notes"] if one["reason"])
     assert dispatches["value"] == "20"
     assert note["claim"] == "IREE reports 1 dispatch"
     assert "loops" in note["reason"]

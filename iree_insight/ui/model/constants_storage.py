@@ -69,4 +69,4 @@ def try_it(state: State, edit: Json) -> Task[State]:
             try_formats(invocation, [format], runner)
         return lambda now: now
 
-    return Task(state, f"try {format}", f"Trying {format} weights", run)
+    return Task(state, f"try {format}", f"Trying {format} weights", run, queued=True)
