@@ -3,7 +3,7 @@
     python -m benchmarks.models [NAME …] [--folder FOLDER]
 
 A model is written once, and then kept: delete its file after you change its definition. Exporting
-needs torch and onnxscript, and the two pretrained PyTorch models need transformers.
+needs torch and onnxscript, and the models of Hugging Face need transformers.
 """
 
 import argparse
@@ -25,10 +25,11 @@ SEEDED = (
     *("dense_vit", "resnext", "vocoder", "detector", "conformer"),
 )
 PRETRAINED = ("minilm", "resnet50", "whisper_encoder")
-UNSEEN: tuple[str, ...] = ()
+# These were chosen once the tuner was finished. A model that leads to a change must leave the list.
+UNSEEN = ("dinov2", "wav2vec2", "distilgpt2", "segformer")
 # Each int8 model, and its float twin.
 QUANTIZED = {"resnext_int8": "resnext", "minilm_int8": "minilm"}
-NAMES = (*SEEDED, *QUANTIZED, *PRETRAINED, *SLOW_LAYERS)
+NAMES = (*SEEDED, *QUANTIZED, *PRETRAINED, *UNSEEN, *SLOW_LAYERS)
 
 
 def model_file(name: str, folder: Path = FOLDER) -> Path:
@@ -60,7 +61,7 @@ def _build(name: str, folder: Path) -> Case:
     if name in QUANTIZED:
         twin = model_file(QUANTIZED[name], folder)
         return quantized(Case(onnx.load(twin), example_inputs(twin)))
-    if name in PRETRAINED:
+    if name in (*PRETRAINED, *UNSEEN):
         return _exported(*_pretrained(name))
     from benchmarks.architectures import seeded
 
@@ -86,6 +87,18 @@ def _pretrained(name: str) -> tuple[Any, dict[str, Any]]:
     if name == "resnet50":
         module = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
         return module.eval(), {"image": torch.randn(1, 3, 224, 224)}
+    if name == "dinov2":
+        module = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small")
+        return module.eval(), {"image": torch.randn(1, 3, 224, 224)}
+    if name == "wav2vec2":
+        module = transformers.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+        return module.eval(), {"sound": torch.randn(1, 16000)}
+    if name == "distilgpt2":
+        module = transformers.GPT2Model.from_pretrained("distilbert/distilgpt2", use_cache=False)
+        return module.eval(), {"tokens": torch.randint(50000, (1, 64))}
+    if name == "segformer":  # The smallest one, with seeded weights.
+        module = transformers.SegformerForSemanticSegmentation(transformers.SegformerConfig())
+        return module.eval(), {"image": torch.randn(1, 3, 256, 256)}
     whisper = transformers.WhisperModel.from_pretrained("openai/whisper-tiny")
     return whisper.encoder.eval(), {"spectrogram": torch.randn(1, 80, 3000) / 2}
 
