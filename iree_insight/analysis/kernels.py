@@ -3,6 +3,7 @@
 import pandas as pd
 
 from iree_insight.analysis import progress
+from iree_insight.cost.breakdown import breakdown_of
 from iree_insight.frames.codegen import codegen_frame
 from iree_insight.frames.tables import public
 from iree_insight.model.codegen import kernel_codes, kernel_ir
@@ -29,13 +30,34 @@ class KernelMethods:
         with progress.shown(invocation.model.title):
             return public(codegen_frame(invocation.execution, kernel_codes(invocation.model)))
 
+    def breakdown(self, command_id: int) -> pd.DataFrame:
+        """Count the instructions that one run of a dispatch executes, by the op they came from.
+
+        Args:
+            command_id: A dispatch, from `commands`.
+
+        Returns:
+            A row for each op of the kernel's body, with its node of the model, and for each kind
+            of overhead: loops, addresses, spills and calls. The counts are at the bound shapes,
+            over all workgroups. Where the code cannot be followed, as on a GPU, they are `pd.NA`.
+            Unless `attrs["exact"]` is true, `attrs["reason"]` says why not.
+
+        Raises:
+            InsightError: The command is no dispatch, or its kernel does not compile.
+
+        Example:
+            ii.analyze(demo.source()).at(dims={"sequence_length": 128}).breakdown(0)
+        """
+        with progress.shown(self._invocation.model.title):
+            return breakdown_of(self._invocation, command_id).frame()
+
     def ir(self, command_id: int, stage: str = "dispatch") -> str:
         """Give the text of a dispatch's kernel at one stage of its compile.
 
         Args:
             command_id: A dispatch, from `commands`.
             stage: "dispatch" as it was formed, "configured" with its tile sizes, "vectorized",
-                "llvm" for the optimised LLVM IR, or "asm".
+                "llvm" for the optimised LLVM IR, or "asm". A linked kernel has "cpp" too.
 
         Returns:
             The text. For NVIDIA the assembly is PTX, and for Vulkan it is SPIR-V. It has

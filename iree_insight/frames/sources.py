@@ -30,7 +30,7 @@ class Sources:
         self._program = program
         self._files = _distinct_names({self._path(origin) for origin in program.origins})
         self.ids = [origin.id for origin in program.origins]
-        self.labels = [self._label(origin) for origin in program.origins]
+        self.labels = [self.label(origin) for origin in program.origins]
         self.layers = [origin.layer or NO_LAYER for origin in program.origins]
         self._by_id = dict(zip(self.ids, program.origins, strict=True))
         self._adopt_layers_of_weights()
@@ -50,7 +50,7 @@ class Sources:
             if len(layers) == 1 and self.layers[origin] == NO_LAYER:
                 self.layers[origin] = layers.pop()
 
-    def _label(self, origin: Origin) -> str | None:
+    def label(self, origin: Origin) -> str | None:
         path = self._path(origin)
         line = None if origin.line is None else f"{self._files.get(path, path.name)}:{origin.line}"
         if origin.names:
@@ -67,7 +67,7 @@ class Sources:
     def nodes(self, command: Command) -> str | None:
         """All that was fused into a command, or what its origin names if that was not recorded."""
         origin = self._program.origins[command.origin]
-        labels = [self._label(node) or "" for node in command.nodes] or origin.names
+        labels = [self.label(node) or "" for node in command.nodes] or origin.names
         return ", ".join(labels) or self.labels[command.origin]
 
     def _path(self, origin: Origin) -> PurePath:

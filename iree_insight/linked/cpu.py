@@ -21,12 +21,13 @@ FEATURES = frozenset(
         *("dotprod", "fullfp16"),
     }
 )
-_TEMPLATES = Path(__file__).parent / "templates"
+TEMPLATES = Path(__file__).parent / "templates"
 _FLAGS = (
     *("-std=c++20", "-O2", "-ffp-contract=fast", "-fwrapv", "-fno-strict-aliasing", "-fPIC"),
     *("-ffreestanding", "-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fno-ident"),
     *("-fno-stack-protector", "-fvisibility=hidden", "-fno-vectorize", "-w"),
 )
+_LISTED = ("-S", "-gline-tables-only", "-fstack-size-section")
 
 
 class Cpu(msgspec.Struct, frozen=True):
@@ -59,20 +60,28 @@ class Cpu(msgspec.Struct, frozen=True):
             return "unsigned"
         return "signed" if "dotprod" in self.features else None
 
-    def compile(self, source: str, *, assembly: bool = False) -> bytes:
-        """The object file, or the assembly. The source may include the templates."""
-        clang = find_clang()
-        flags = [*_FLAGS, f"--target={TRIPLES[self.format]}", "-S" if assembly else "-c"]
+    def flags(self) -> list[str]:
+        """Those of clang that decide the code."""
+        flags = [*_FLAGS, f"--target={TRIPLES[self.format]}"]
         if self.is_x86:
             flags += [*(f"-m{name}" for name in self.features), "-mprefer-vector-width=512"]
         else:
             extensions = "".join(f"+{name.removeprefix('full')}" for name in self.features)
             flags += [f"-march=armv8-a{extensions}", "-ffixed-x18"]
+        return flags
+
+    def compile(self, source: str, *, assembly: bool = False) -> bytes:
+        """The object file, or the assembly with its debug locations and its frames' sizes.
+
+        The source may include the templates.
+        """
+        clang = find_clang()
+        flags = [*self.flags(), *(_LISTED if assembly else ["-c"])]
 
         def make() -> tuple[bytes, tuple[str, ...]]:
             with process.scratch() as folder:
                 (folder / "kernel.cc").write_text(source, "utf-8")
-                files = ["-I", _TEMPLATES, folder / "kernel.cc", "-o", folder / "kernel.o"]
+                files = ["-I", TEMPLATES, folder / "kernel.cc", "-o", folder / "kernel.o"]
                 clang.run([*flags, *files], folder=folder)
                 return (folder / "kernel.o").read_bytes(), ()
 

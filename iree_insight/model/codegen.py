@@ -15,9 +15,12 @@ from iree_insight.errors import InsightError
 from iree_insight.model.attachments import AttachmentKind
 from iree_insight.model.compile import checkpoint_of
 from iree_insight.model.compiled import CompiledModel
+from iree_insight.model.linked_code import LinkedKernel, linked_kernel, linked_kernels
 from iree_insight.model.machine_code import machine_code
 from iree_insight.model.tiling import configuration_of, tiling_of, with_tiling
 from iree_insight.program.codegen import (
+    ALL_STAGES,
+    LINKED_STAGES,
     STAGES,
     Configuration,
     Executable,
@@ -43,6 +46,7 @@ from iree_insight.toolchain.parallel import in_parallel
 
 Flags = tuple[str, ...]
 _Loops = tuple[list[LoopNest | None], list[Grid | None]]
+_FROM_CLANG = ("cpp", "asm")
 _JOBS = "iree_insight.worker.jobs.executables"
 
 
@@ -71,8 +75,14 @@ def kernel_ir(model: CompiledModel, command_id: int, stage: str) -> str:
 
 
 def _check_stage(stage: str) -> None:
-    if stage not in STAGES:
-        raise InsightError(f"There is no stage {stage!r:.80}. The stages are: {', '.join(STAGES)}.")
+    if stage not in ALL_STAGES:
+        stages = ", ".join(ALL_STAGES)
+        raise InsightError(f"There is no stage {stage!r:.80}. The stages are: {stages}.")
+
+
+def stages_of(kernel: Kernel) -> tuple[Stage, ...]:
+    """Those that show its work. At IREE's later stages, a linked kernel is only a call."""
+    return LINKED_STAGES if kernel.layer_key else STAGES
 
 
 def stage_text(model: CompiledModel, kernel: Kernel, stage: str) -> str:
@@ -108,6 +118,13 @@ def executables_of(model: CompiledModel, added: Flags) -> Executables:
     return msgspec.structs.replace(found, variants=variants)
 
 
+def executable_of(model: CompiledModel, kernel: Kernel, added: Flags) -> Executable:
+    for executable in executables_of(model, added).variants:
+        if executable.name == kernel.executable:
+            return executable
+    raise InsightError(f"{kernel.symbol} has no generated code: IREE dropped it as unused.")
+
+
 def _tiled(executable: Executable, text: str) -> Executable:
     if (tiling := tiling_of(text)) is None:
         return executable
@@ -119,7 +136,7 @@ def _device_flags(model: CompiledModel) -> Flags:
     return model.recipe.codegen_flags
 
 
-def _compiled(model: CompiledModel, added: Flags, executable: Executable) -> Compiled:
+def compiled_executable(model: CompiledModel, added: Flags, executable: Executable) -> Compiled:
     flags = merged(added, model.program.provenance.flags)
     return compile_executable(
         executable.text,
@@ -142,12 +159,12 @@ def _generate(model: CompiledModel, added: Flags) -> tuple[KernelCode, ...]:
     variants = executables_of(model, added).variants
 
     linked = {one.executable: one for one in model.program.kernels if one.layer_key}
+    sources = linked_kernels(model, variants)
 
     def generate(executable: Executable) -> list[_Unread]:
-        if kernel := linked.get(executable.name):  # IREE generates only the call of its code.
-            configuration = Configuration("linked", kernel.implementation)
-            return [_Unread(KernelCode(kernel.id, executable.backend, configuration), None, None)]
-        return list(_codes(executable, _compiled(model, added, executable)))
+        if kernel := linked.get(executable.name):
+            return [_linked_code(kernel, executable, sources.get(executable.name))]
+        return list(_codes(executable, compiled_executable(model, added, executable)))
 
     tasks: dict[int, Callable[[], list[_Unread]]] = {
         position: functools.partial(generate, one) for position, one in enumerate(variants)
@@ -162,6 +179,15 @@ def _generate(model: CompiledModel, added: Flags) -> tuple[KernelCode, ...]:
         msgspec.structs.replace(one.code, loops=nest, grid=grid)
         for one, nest, grid in zip(found, nests, grids, strict=True)
     )
+
+
+def _linked_code(kernel: Kernel, executable: Executable, source: LinkedKernel | None) -> _Unread:
+    """IREE generates only the call of its code."""
+    code = KernelCode(kernel.id, executable.backend, Configuration("linked", kernel.implementation))
+    if source:
+        facts, seconds = source.facts()
+        code = msgspec.structs.replace(code, code=facts, compile_s=seconds)
+    return _Unread(code, None, None)
 
 
 def _codes(executable: Executable, compiled: Compiled) -> Iterator[_Unread]:
@@ -179,7 +205,7 @@ def _codes(executable: Executable, compiled: Compiled) -> Iterator[_Unread]:
         if not compiled.error:
             code, error = machine_code(executable.backend, compiled, symbol, executable.text)
             assembly = listings.get(symbol, "")
-            if assembly and _holds_weights(executable.text):
+            if assembly and holds_weights(executable.text):
                 # The functions that it calls are a library's.
                 own = assembly_function(compiled.assembly, symbol) or assembly
                 assembly = elided_assembly(own) + assembly.removeprefix(own)
@@ -199,27 +225,32 @@ def read_loops(kernels: list[str | None], counts: list[str | None]) -> _Loops:
 def _text_at(model: CompiledModel, argument: tuple[str, Stage, Flags]) -> str:
     id, stage, added = argument
     kernel = next(one for one in model.program.kernels if one.id == id)
+    if kernel.layer_key and stage in _FROM_CLANG:
+        return linked_kernel(model, executable_of(model, kernel, added)).text(stage, weights=False)
     text, executables = _whole_text(model, kernel, stage, added), executables_of(model, added)
     sources = [one.text for one in executables.variants if one.name == kernel.executable]
-    if stage != "dispatch" and not any(map(_holds_weights, sources)):
+    if stage != "dispatch" and not any(map(holds_weights, sources)):
         return text
     return {"llvm": elided_llvm, "asm": elided_assembly}.get(stage, elided)(text)
 
 
-def _holds_weights(executable: str) -> bool:
+def holds_weights(executable: str) -> bool:
     return elided(executable) != executable
 
 
 def _whole_text(model: CompiledModel, kernel: Kernel, stage: Stage, added: Flags) -> str:
-    executables = executables_of(model, added)
     if stage == "dispatch":
-        return executables.dispatches[kernel.executable]
-    executable = next((one for one in executables.variants if one.name == kernel.executable), None)
-    if executable is None:
-        raise InsightError(f"{kernel.symbol} has no {stage} IR: IREE dropped it as unused.")
+        return executables_of(model, added).dispatches[kernel.executable]
+    executable = executable_of(model, kernel, added)
+    if kernel.layer_key and stage in _FROM_CLANG:
+        return linked_kernel(model, executable).text(stage, weights=True)
+    if stage == "cpp":
+        raise InsightError(
+            f"{kernel.symbol} has no cpp text: only a linked kernel is written in C++."
+        )
     if stage == "configured" and executable.configured:
         return executable.text
-    compiled = _compiled(model, added, executable)
+    compiled = compiled_executable(model, added, executable)
     text = {
         "configured": compiled.configured,
         "vectorized": (compiled.structured | compiled.vectorized).get(kernel.symbol),

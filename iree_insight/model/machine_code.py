@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from iree_insight.program.codegen import MachineCode
 from iree_insight.toolchain.kernels import ptxas
 from iree_insight.toolchain.kernels.compile import Compiled
@@ -14,7 +16,9 @@ _X86_FLOAT = re.compile(
     r"^\s*v?(?:add|sub|mul|div|min|max|sqrt|rcp|rsqrt|dpbf16|fn?m(?:add|sub))\d*([ps])([sdh])\s(.*)",
     re.M,
 )
-_X86_INTEGER = re.compile(r"^\s*v?p(?:add|sub|mul|madd|min|max|dp|s[lr][la]|abs)\w*\s(.*)", re.M)
+_X86_INTEGER = re.compile(
+    r"^\s*(?:\{vex\}\s+)?v?p(?:add|sub|mul|madd|min|max|dp|s[lr][la]|abs)\w*\s(.*)", re.M
+)
 _X86_BITS = {"zmm": 512, "ymm": 256, "xmm": 128}
 _ARM = re.compile(
     r"^\s*(?:fn?m(?:add|sub|ul|l[as]\w*|ad)|f(?:add|sub|div|m(?:in|ax)\w*|sqrt)|[su]?(?:dot|m?ml[as]\w*)"
@@ -51,35 +55,41 @@ def _most_used(pattern: str, assembly: str) -> str | None:
 
 def _cpu(compiled: Compiled, symbol: str, source: str) -> MachineCode:
     stack, spills = stacks(compiled.remarks).get(symbol, (None, None))
-    widths = list(_arithmetic(assembly_function(compiled.assembly, symbol) or "", source))
+    code = MachineCode(compiled.symbol_sizes.get(symbol), stack, spills)
+    target = "".join(re.findall(r'target_triple = "(\w+)', source)[:1])
+    features = "".join(re.findall(r"\+zvl\d+b", source))
+    return with_vector_use(
+        code, assembly_function(compiled.assembly, symbol) or "", target + features
+    )
+
+
+def with_vector_use(code: MachineCode, assembly: str, target: str) -> MachineCode:
+    """`target` begins with a CPU's architecture. RISC-V's is followed by its features."""
+    widths = list(_arithmetic(assembly, target))
     work = sum(lanes for _, lanes in widths)
-    return MachineCode(
-        code_bytes=compiled.symbol_sizes.get(symbol),
-        stack_bytes=stack,
-        spills=spills,
+    return replace(
+        code,
         vector_bits=max((bits for bits, _ in widths), default=0) or None,
         static_vector_share=sum(lanes for bits, lanes in widths if bits) / work if work else None,
     )
 
 
-def _arithmetic(assembly: str, source: str) -> Iterator[tuple[int, int]]:
+def _arithmetic(assembly: str, target: str) -> Iterator[tuple[int, int]]:
     """Each arithmetic instruction's vector bits, 0 for a scalar one, and about how many lanes."""
-    triple = re.search(r'target_triple = "(\w+)', source)
-    architecture = triple[1] if triple else ""
-    if architecture.startswith(("x86", "i686", "i386")):
+    if target.startswith(("x86", "i686", "i386")):
         for form, element, operands in _X86_FLOAT.findall(assembly):
             bits = _x86_bits(operands) if form == "p" else 0
             yield bits, bits // _ELEMENT_BITS[element] or 1
         yield from (
             (bits := _x86_bits(one), bits // 32 or 1) for one in _X86_INTEGER.findall(assembly)
         )
-    elif architecture.startswith(("aarch64", "arm64")):
+    elif target.startswith(("aarch64", "arm64")):
         for *shapes, scalable in _ARM.findall(assembly):
             lanes, element = shapes[:2] if shapes[0] else shapes[2:]
             bits = _SCALABLE_BITS if scalable else int(lanes or 0) * _ELEMENT_BITS.get(element, 0)
             yield bits, int(lanes or bits // 32 or 1)
-    elif architecture.startswith("riscv"):
-        width = max(map(int, re.findall(r"\+zvl(\d+)b", source)), default=128)
+    elif target.startswith("riscv"):
+        width = max(map(int, re.findall(r"\+zvl(\d+)b", target)), default=128)
         yield from (
             (width, width // 32) if vector else (0, 1) for vector in _RISCV.findall(assembly)
         )

@@ -4,10 +4,13 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from iree_insight.program.schema import Op
+from iree_insight.program.schema import Op, Origin
 
-Stage = Literal["dispatch", "configured", "vectorized", "llvm", "asm"]
-STAGES: tuple[Stage, ...] = get_args(Stage)
+Stage = Literal["dispatch", "configured", "vectorized", "llvm", "asm", "cpp"]
+STAGES: tuple[Stage, ...] = ("dispatch", "configured", "vectorized", "llvm", "asm")
+"""Those of a kernel that IREE generates."""
+LINKED_STAGES: tuple[Stage, ...] = ("dispatch", "cpp", "asm")
+ALL_STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
 class _Record(Struct, frozen=True, omit_defaults=True):
@@ -36,6 +39,17 @@ class RootOp(_Record, frozen=True):
     multiplies: bool
 
 
+class BodyOp(_Record, frozen=True, array_like=True):
+    """An op of a kernel's function, and the model's `nodes` that its location names.
+
+    Its line counts from the end of the executable's text, since other tiles change the beginning.
+    """
+
+    name: str
+    lines_below: int
+    nodes: tuple[Origin, ...]
+
+
 class Executable(_Record, frozen=True):
     """One executable for one target, as text that `iree-compile` can compile on its own.
 
@@ -49,6 +63,7 @@ class Executable(_Record, frozen=True):
     symbols: tuple[str, ...]
     register_bits: int | None = None
     root: RootOp | None = None
+    body: tuple[BodyOp, ...] = ()
 
 
 class Executables(_Record, frozen=True):

@@ -514,6 +514,7 @@ export interface KernelPage {
   row: number;
   symbol: string;
   commands: Array<number>;
+  stages: Array<string>;
   ops: string;
   limit: string;
   refused: boolean;
@@ -537,7 +538,40 @@ export interface KernelBlock {
   graph: GraphBlock | null;
 }
 
-/** The IR of the kernel whose page shows. Each of `texts` is a kernel's id, a stage, a text. */
+/** Its `lines` are in the assembly, and its `op_lines` in the source. Both count from 0. */
+export interface BreakdownRow {
+  level: number;
+  guides: string;
+  op: string;
+  operands: string;
+  type: string;
+  cost: Array<number> | null;
+  mark: string;
+  at: [number, number] | null;
+  lines: Array<number>;
+  op_lines: Array<number>;
+}
+
+/** `stage` is the kernel's source. Each of `times` is a line of the assembly and its count.
+
+Each of `loops` is its first line, its iterations and its instructions. */
+export interface OpBreakdown {
+  kernel: string;
+  command: number;
+  note: string;
+  kinds: Array<[string, string]>;
+  rows: Array<BreakdownRow>;
+  total: Array<number>;
+  stage: string | null;
+  assembly: string;
+  times: Array<[number, number]>;
+  loops: Array<[number, number, number]>;
+  spills: Array<number>;
+}
+
+/** The IR of the kernel whose page shows. Each of `texts` is a kernel's id, a stage, a text.
+
+The views ask for a missing breakdown by themselves, once for each value of `due`. */
 export interface IrBlock {
   title?: string;
   caption?: string;
@@ -545,8 +579,9 @@ export interface IrBlock {
   beside?: number;
   id: string;
   kind: "ir";
-  stages: Array<string>;
   texts: Array<[string, string, string]>;
+  breakdowns: Array<OpBreakdown>;
+  due: string | null;
 }
 
 /** `text` holds indexes into `Excerpts.lines`, since neighbouring excerpts share most lines. */

@@ -52,6 +52,7 @@ def _called_frames(analysis):
     return {
         "Analysis.benchmark()": analysis.benchmark(against=analysis),
         "Analysis.codegen()": analysis.codegen(),
+        "Analysis.breakdown()": analysis.breakdown(0),
         "Analysis.estimate()": analysis.estimate(),
         "Analysis.measure()": analysis.measure(repeats=2),
         "Analysis.module_size()": analysis.module_size(),

@@ -116,6 +116,7 @@ def examined(source, target):
         for stage in STAGES:
             if stage not in LACKS.get(target, ()):
                 analysis.ir(id, stage)
+        analysis.breakdown(id)
     if target == "x86":
         for id in analysis.commands["command_id"]:
             analysis.history(id)

@@ -165,4 +165,4 @@ def _moved(mnemonic: str, operand: str, address: Value, size: int) -> list[Step]
     return [written(operand, lambda state: extend(load(state), 8 * size))]
 
 
-AARCH64 = InstructionSet(_decode, ("x0", "x1", "x2", "sp"))
+AARCH64 = InstructionSet(_decode, tuple(f"x{number}" for number in range(8)), "sp", 0)

@@ -23,7 +23,7 @@ from iree_insight.cost.code.instructions import (
 )
 from iree_insight.derived import derived
 
-_LINE = re.compile(r'^(?:"?([\w.$]+)"?:|\t([a-z][^\n]*?)\s*(?:(?://|# ).*)?$)', re.M)
+_LINE = re.compile(r'^(?:"?([\w.$]+)"?:|\t(?:\{vex\}\s+)?([a-z][^\n]*?)\s*(?:(?://|# ).*)?$)', re.M)
 _DEEPEST_CALL = 4
 ADDRESS = "address"
 
@@ -33,6 +33,8 @@ class Block:
     """It goes on to `taken` if its `branch` is, and else to `following`. None ends the kernel.
 
     `recorded_steps` are the `steps` with one more before each access, which gives its `ADDRESS`.
+    `lines` are the instructions' positions in the assembly, and `call` is that of the kernel's call
+    that leads here.
     """
 
     instructions: list[Instruction] = field(default_factory=list)
@@ -42,6 +44,8 @@ class Block:
     taken: "Block | None" = None
     following: "Block | None" = None
     heads: "Loop | None" = None
+    lines: list[int] = field(default_factory=list)
+    call: int | None = None
 
     @property
     @derived
@@ -68,31 +72,33 @@ class Loop:
 
 def read_kernel(assembly: str, instruction_set: InstructionSet) -> Block:
     """The entry block of the listing's first function."""
-    lines: list[str] = []
+    lines: list[tuple[int, str]] = []
     labels: dict[str, int] = {}
-    for label, instruction in _LINE.findall(assembly):
-        if label:
-            labels[label] = len(lines)
-        else:
-            lines.append(instruction)
-    entry = _Reader(lines, labels, instruction_set).function(0, None, 0)
+    for position, text in enumerate(assembly.split("\n")):
+        if (found := _LINE.match(text)) and found[1]:
+            labels[found[1]] = len(lines)
+        elif found:
+            lines.append((position, found[2]))
+    entry = _Reader(lines, labels, instruction_set).function(0, None, None, 0)
     _mark_loops(entry)
     return entry
 
 
 class _Reader:
-    def __init__(self, lines: list[str], labels: dict[str, int], isa: InstructionSet) -> None:
+    def __init__(
+        self, lines: list[tuple[int, str]], labels: dict[str, int], isa: InstructionSet
+    ) -> None:
         self._lines, self._labels, self._decode = lines, labels, isa.decode
         self._starts = set(labels.values())
 
-    def function(self, start: int, caller: Block | None, depth: int) -> Block:
+    def function(self, start: int, caller: Block | None, call: int | None, depth: int) -> Block:
         """A copy of the function at this line, which returns to `caller`."""
         blocks: dict[int, Block] = {}
         pending: list[int] = []
 
         def at(line: int) -> Block:
             if line not in blocks:
-                blocks[line] = Block()
+                blocks[line] = Block(call=call)
                 pending.append(line)
             return blocks[line]
 
@@ -100,7 +106,9 @@ class _Reader:
         while pending:
             block = blocks[line := pending.pop()]
             while line < len(self._lines):
-                block.instructions.append(last := self._decode(self._lines[line]))
+                position, text = self._lines[line]
+                block.lines.append(position)
+                block.instructions.append(last := self._decode(text))
                 if last.access:
                     block.steps.append((ADDRESS, last.access.address))
                 block.steps += last.steps
@@ -110,7 +118,8 @@ class _Reader:
                 elif last.calls:
                     if depth == _DEEPEST_CALL:
                         raise Untraceable("its calls nest too deeply")
-                    block.following = self.function(self._line(last.calls), at(line), depth + 1)
+                    callee, outer = self._line(last.calls), position if call is None else call
+                    block.following = self.function(callee, at(line), outer, depth + 1)
                 elif last.branch and last.branch.predicate is None:
                     block.following = at(self._line(last.branch.target))
                 elif last.branch:

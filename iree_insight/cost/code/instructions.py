@@ -26,6 +26,7 @@ UNITS = (
 # The latencies that a device gives, with the cycles that the instruction tables take them to be.
 LATENCIES = {"ADD": 2, "MULTIPLY": 4, "MULTIPLY_ADD": 4, "COMPARE": 4, "FORWARDING": 5}
 FLAGS, GIVEN = "flags", "given"
+STORED = ""  # The target of a step that writes to memory.
 BUFFERS = 1 << 44  # Addresses from here on are those of tensors, whose content is unknown.
 _WORD = (1 << 64) - 1
 
@@ -85,10 +86,14 @@ class Instruction(NamedTuple):
 
 
 class InstructionSet(NamedTuple):
-    """`arguments` are the registers of a function's first three arguments, and then the stack's."""
+    """A function's first `arguments` are in these registers. The others lie `stacked` bytes above
+    the `stack` pointer.
+    """
 
     decode: Callable[[str], Instruction]
-    arguments: tuple[str, str, str, str]
+    arguments: tuple[str, ...]
+    stack: str
+    stacked: int
 
 
 def unknown(state: State) -> Any:
@@ -130,4 +135,4 @@ def stored(address: Value, value: Value) -> Step:
             except KeyError:
                 state.pop(at, None)
 
-    return "", store
+    return STORED, store

@@ -57,19 +57,22 @@ def profile_of(
         raise Untraceable("it was not compiled to a CPU's machine code")
     if not code.assembly:
         raise Untraceable("IREE cannot compile it" if code.error else "it has no assembly")
+    constants, grid = known_operands(kernel, operands), workgroup_counts(code.grid, workload)
+    return _profile(code.assembly, constants, tuple(grid), tuple(_tensors(kernel, constants)))
+
+
+def known_operands(kernel: Kernel, operands: Sequence[Value]) -> tuple[int, ...]:
+    """An operand that is no known integer is data, such as a scale, and steers no loop."""
     if any(type(operands[position]) is not int for position in kernel.shape_params):
         raise Untraceable("its sizes are not known")
-    grid = workgroup_counts(code.grid, workload)
-    # An operand that is no known integer is data, such as a scale, and steers no loop.
-    constants = tuple(one if type(one) is int else 0 for one in operands)
-    return _profile(code.assembly, constants, tuple(grid), tuple(_tensors(kernel, constants)))
+    return tuple(one if type(one) is int else 0 for one in operands)
 
 
 @functools.lru_cache(maxsize=512)
 def _profile(
     assembly: str, constants: tuple[int, ...], grid: tuple[int, ...], tensors: tuple[Tensor, ...]
 ) -> Profile:
-    entry, isa = _read(assembly)
+    entry, isa = read_assembly(assembly)
     if not math.prod(grid):
         return Profile(0, np.zeros((0, len(COLUMNS))), [], [], [])
     traced = trace(entry, isa, constants, grid)
@@ -80,7 +83,7 @@ def _profile(
 
 
 @functools.lru_cache(maxsize=256)
-def _read(assembly: str) -> tuple[Block, InstructionSet]:
+def read_assembly(assembly: str) -> tuple[Block, InstructionSet]:
     for spelling, isa in _SPELLINGS.items():
         if re.search(spelling, assembly):
             return read_kernel(assembly, isa), isa

@@ -8,7 +8,7 @@ size of tensor.
 import functools
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from iree_insight.cost.code.control_flow import ADDRESS, Block, Loop
 from iree_insight.cost.code.instructions import (
     BUFFERS,
     GIVEN,
+    STORED,
     Comparison,
     InstructionSet,
     Predicate,
@@ -27,7 +28,7 @@ BINDING_SPAN = 1 << 40
 _STACK, _LOCAL_MEMORY = 1 << 32, 1 << 36
 _DISPATCH, _WORKGROUP, _CONSTANTS, _BINDINGS = (n << 20 for n in range(1, 5))
 _MOST_BINDINGS = 32
-_MOST_BLOCKS = 400_000
+_MOST_BLOCKS, _MOST_BLOCKS_IN_FULL = 400_000, 200_000
 _SAMPLED_WORKGROUPS = 8
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -44,6 +45,8 @@ class Run(NamedTuple):
 
 
 Path = list[Block | Run]
+Start = Callable[[int], State]
+"""The state in which a workgroup begins."""
 
 
 @dataclass
@@ -66,6 +69,14 @@ class Trace(NamedTuple):
     addresses: dict[Block, Addresses]
 
 
+class FullTrace(NamedTuple):
+    """Data decides the branches of the `guessed` blocks. One that is too long `is_sampled`."""
+
+    workgroups: Run
+    guessed: set[Block]
+    is_sampled: bool
+
+
 class _Test(NamedTuple):
     """An exit test that kept the loop going, because its predicate was `staying`."""
 
@@ -85,20 +96,52 @@ def trace(
     entry: Block, isa: InstructionSet, constants: Sequence[int], grid: Sequence[int]
 ) -> Trace:
     """`constants` are the dispatch's operands, and `grid` its three workgroup counts."""
-    tracer, (across, down, _) = _Tracer(), grid
+    return _sampled(_Tracer(), entry, dispatch_start(isa, constants, grid), math.prod(grid))
+
+
+def trace_in_full(entry: Block, start: Start, count: int) -> FullTrace:
+    """Follows all `count` workgroups, and skips only iterations that cannot differ."""
+    tracer, run = _Tracer(in_full=True), Run(None, [])
+    try:
+        for index in range(count):
+            _add(run, 1, tracer.workgroup(entry, start, index))
+            if tracer.blocks * count > _MOST_BLOCKS_IN_FULL * (index + 1):
+                raise _TooLong
+    except _TooLong:
+        run = _sampled(tracer := _Tracer(), entry, start, count).workgroups
+        return FullTrace(run, tracer.guessed, is_sampled=True)
+    return FullTrace(run, tracer.guessed, is_sampled=False)
+
+
+def dispatch_start(isa: InstructionSet, constants: Sequence[int], grid: Sequence[int]) -> Start:
+    """How IREE's runtime calls a kernel."""
+    across, down, _ = grid
     given = _words(_DISPATCH, "IIHHIIHBBQQ", 1, 1, 1, 0, *grid, 1, 0, _CONSTANTS, _BINDINGS)
     given = given | _words(_CONSTANTS, f"{len(constants)}I", *(one % 2**32 for one in constants))
     given |= {_BINDINGS + 8 * n: BUFFERS + n * BINDING_SPAN for n in range(_MOST_BINDINGS)}
 
-    def path_of(index: int) -> Path:
+    def start(index: int) -> State:
         place = index % across, index // across % down, index // across // down
         own = _words(_WORKGROUP, "IIHHIQ", *place, 0, 0, _LOCAL_MEMORY)
-        arguments = zip(isa.arguments, (0, _DISPATCH, _WORKGROUP, _STACK - 8), strict=True)
-        tracer.state = {GIVEN: given | own, **dict(arguments)}
-        tracer.iteration = {None: index}
-        return tracer.follow(entry, None)[1]
+        return _called(isa, (0, _DISPATCH, _WORKGROUP), given | own)
 
-    count = math.prod(grid)
+    return start
+
+
+def linked_start(isa: InstructionSet, sizes: Sequence[int], buffers: int) -> Start:
+    """A linked kernel takes its sizes, an address and an offset of each buffer, and a workgroup."""
+    places = [part for n in range(buffers) for part in (BUFFERS + n * BINDING_SPAN, 0)]
+    return lambda index: _called(isa, (*sizes, *places, index), {})
+
+
+def _called(isa: InstructionSet, arguments: Sequence[int], given: dict[int, int]) -> State:
+    top, stacked = _STACK - 8, arguments[len(isa.arguments) :]
+    given = given | _words(top + isa.stacked, f"{len(stacked)}q", *stacked)
+    return {GIVEN: given, isa.stack: top, **dict(zip(isa.arguments, arguments, strict=False))}
+
+
+def _sampled(tracer: "_Tracer", entry: Block, start: Start, count: int) -> Trace:
+    path_of = functools.partial(tracer.workgroup, entry, start)
     paths = {index: path_of(index) for index in dict.fromkeys([0, min(1, count - 1), count - 1])}
     # The last workgroup lies at every edge. If it does what the first does, so do all.
     if all(path == paths[0] for path in paths.values()):
@@ -133,13 +176,22 @@ def _sample(count: int) -> list[tuple[int, float]]:
     ]
 
 
+class _TooLong(Untraceable):
+    pass
+
+
 class _Tracer:
-    def __init__(self) -> None:
+    def __init__(self, *, in_full: bool = False) -> None:
         self.state: State = {}
         self.iteration: dict[Loop | None, int] = {}
         self.addresses: dict[Block, Addresses] = {}
         self._motions: dict[Loop, _Motion] = {}
-        self._budget = _MOST_BLOCKS
+        self._in_full, self._regular = in_full, functools.cache(_is_regular)
+        self.blocks, self.guessed = 0, set[Block]()
+
+    def workgroup(self, entry: Block, start: Start, index: int) -> Path:
+        self.state, self.iteration = start(index), {None: index}
+        return self.follow(entry, None)[1]
 
     def follow(self, block: Block, loop: Loop | None) -> tuple[Block | None, Path, list[_Test]]:
         """One iteration of the loop, or the whole kernel. The first result is the next block."""
@@ -158,9 +210,12 @@ class _Tracer:
             block = after
 
     def _execute(self, block: Block) -> None:
-        self._budget -= 1
-        if self._budget < 0:
-            raise Untraceable("its loops are too irregular to fast-forward")
+        self.blocks += 1
+        if self.blocks > (_MOST_BLOCKS_IN_FULL if self._in_full else _MOST_BLOCKS):
+            raise _TooLong("its loops are too irregular to fast-forward")
+        if self._in_full:
+            _run(block.steps, self.state)
+            return
         seen, now = self.addresses.get(block), self.iteration
         if seen is None:
             self.addresses[block] = Addresses(self._run_recording(block), dict(now))
@@ -201,6 +256,7 @@ class _Tracer:
             compared = branch.compared(self.state)
         except KeyError:
             taken = block.taken in loop.blocks if loop and exits else branch.usual
+            self.guessed.add(block)
         else:
             taken = branch.predicate(*compared)
             if exits:
@@ -219,10 +275,14 @@ class _Tracer:
                 return after, run
             if not tests:
                 raise Untraceable("the data decides how often one of its loops runs")
+            if self._in_full and not self._regular(loop):
+                _add(run, 1, path)
+                continue
             if before is not None and len(before[1]) == len(tests):
                 self._motions[loop] = _motion(*before, self.state, tests)
             # A motion from an earlier run serves for the first iteration, but only once.
-            motion = self._motions.get(loop) if index == 0 or before is not None else None
+            has_motion = before is not None or (index == 0 and not self._in_full)
+            motion = self._motions.get(loop) if has_motion else None
             skipped = _until_the_last(tests, motion.slopes) if motion else 0
             before = None if skipped else (self.state.copy(), tests)
             if motion and skipped:
@@ -231,6 +291,20 @@ class _Tracer:
                         self.state[key] += delta * skipped
             _add(run, 1 + skipped, path)
             index += 1 + skipped
+
+
+def _is_regular(loop: Loop) -> bool:
+    """Whether each iteration takes one path, and writes no table of integers that may be read."""
+    changed = {target for block in loop.blocks for target, _ in block.steps}
+    for block in loop.blocks:
+        stays = block.taken in loop.blocks and block.following in loop.blocks
+        if block.heads not in (None, loop) or (block.branch and stays):
+            return False
+        for one in block.instructions:
+            stores_words = STORED in dict(one.steps) and one.access and one.access.bytes >= 8
+            if stores_words and one.access and changed.intersection(one.access.registers):
+                return False
+    return True
 
 
 def _add(run: Run, count: int, path: Path) -> None:

@@ -296,6 +296,6 @@ def _wide(name: str, bits: int, operands: list[_Operand]) -> list[Step]:
     ]
 
 
-_ARGUMENTS = "rdi", "rsi", "rdx", "rsp"
-X86 = InstructionSet(functools.partial(_decode, wide=False), _ARGUMENTS)
-X86_WIDE = InstructionSet(functools.partial(_decode, wide=True), _ARGUMENTS)
+_ARGUMENTS = "rdi", "rsi", "rdx", "rcx", "r8", "r9"
+X86 = InstructionSet(functools.partial(_decode, wide=False), _ARGUMENTS, "rsp", 8)
+X86_WIDE = InstructionSet(functools.partial(_decode, wide=True), _ARGUMENTS, "rsp", 8)

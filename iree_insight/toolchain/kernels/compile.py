@@ -88,7 +88,8 @@ def _compile(text: str, backend: str, flags: Sequence[str], program: Path) -> Co
             f"--mlir-print-ir-before={_TRANSLATE}"
             + (f",{_SERIALIZE}" if backend == "cuda" else ""),
             f"--mlir-print-ir-tree-dir={folder / 'ir'}",
-            *SPILL_REMARKS,
+            SPILL_REMARKS[0],
+            f"{SPILL_REMARKS[1]}|stack-frame-layout",
         ]
         command: list[str | Path] = [
             folder / "executable.mlir",
@@ -119,7 +120,9 @@ def _compile(text: str, backend: str, flags: Sequence[str], program: Path) -> Co
             structured=_by_kernel(folder, _LAST_STRUCTURED),
             llvm="".join(_text(path) for path in dumps if path.name.endswith(".optimized.ll")),
             assembly="".join(_text(path) for path in dumps if path.name.endswith(_ASSEMBLY)),
-            remarks="\n".join(re.findall(r"^remark: .*", finished.stderr, re.M)),
+            remarks="\n".join(
+                re.findall(r"^(?:remark|Function|Offset): .*", finished.stderr, re.M)
+            ),
             symbol_sizes={name: size for sizes in objects for name, size in sizes.items()},
             dynamic_shared_bytes={name: int(size) for name, size in shared},
             grids=read_grids(folder),

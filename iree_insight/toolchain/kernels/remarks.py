@@ -9,6 +9,13 @@ class Stack(NamedTuple):
     spills: int
 
 
+class Frame(NamedTuple):
+    """`spill_slots` are bytes from the stack pointer, as it is when the function begins."""
+
+    bytes: int
+    spill_slots: tuple[range, ...]
+
+
 def stacks(remarks: str) -> dict[str, Stack]:
     """The register allocator's remark names no function, but that of the frame follows and does."""
     found, allocation = dict[str, Stack](), ""
@@ -19,4 +26,15 @@ def stacks(remarks: str) -> dict[str, Stack]:
             allocation = ""
         elif "generated in function" in remark:
             allocation = remark
+    return found
+
+
+def frames(remarks: str) -> dict[str, Frame]:
+    """The remarks must include those of `stack-frame-layout`."""
+    sizes, found = stacks(remarks), {}
+    for symbol, layout in re.findall(r"^Function: (.*)((?:\nOffset: .*)*)", remarks, re.M):
+        slots = re.findall(r"\[SP([-+]\d+)\], Type: Spill, Align: \d+, Size: (\d+)", layout)
+        if symbol in sizes:
+            spans = (range(int(start), int(start) + int(size)) for start, size in slots)
+            found[symbol] = Frame(sizes[symbol].bytes, tuple(spans))
     return found

@@ -30,10 +30,23 @@ Decoder = Callable[[str, list[str]], Effect]
 
 def steering_lines(lines: Sequence[str], decode: Decoder) -> set[int]:
     """The positions of the lines that steer, among those of one function without comments."""
+    effects = effects_of(lines, decode)
+    branches = {at for at, effect in enumerate(effects) if effect.target}
+    return branches | needed_lines(lines, effects, calls_microkernel(lines))
+
+
+def effects_of(lines: Sequence[str], decode: Decoder) -> list[Effect]:
+    return [_effect(line, decode) for line in lines]
+
+
+def calls_microkernel(lines: Sequence[str]) -> bool:
+    """A microkernel reads its sizes from a structure on its caller's stack."""
+    return any("iree_uk" in line for line in lines)
+
+
+def needed_lines(lines: Sequence[str], effects: Sequence[Effect], passes_slots: bool) -> set[int]:
+    """Those that compute what the effects need. If it `passes_slots`, each slot is needed too."""
     labels = {line[:-1]: at for at, line in enumerate(lines) if line.endswith(":")}
-    effects = [_effect(line, decode) for line in lines]
-    # A microkernel reads its sizes from a structure on its caller's stack.
-    passes_slots = any("iree_uk" in line for line in lines)
     found: set[int] = set()
     at_label: dict[int, set[str]] = {at: set() for at in labels.values()}
     changed = True
@@ -47,7 +60,7 @@ def steering_lines(lines: Sequence[str], decode: Decoder) -> set[int]:
             steers = any(name in live or (passes_slots and "+" in name) for name in effect.writes)
             live.difference_update(effect.writes)
             live.update(effect.needs, effect.reads if steers else ())
-            if steers or effect.target:
+            if steers:
                 found.add(at)
             if at in at_label and not live <= at_label[at]:
                 at_label[at] |= live

@@ -461,6 +461,7 @@ class KernelPage(TypedDict):
     row: int
     symbol: str
     commands: list[int]
+    stages: list[str]
     ops: str
     limit: str
     refused: bool
@@ -481,12 +482,42 @@ class KernelBlock(BlockBase):
     graph: GraphBlock | None
 
 
+class BreakdownRow(NodeRow):
+    """Its `lines` are in the assembly, and its `op_lines` in the source. Both count from 0."""
+
+    lines: list[int]
+    op_lines: list[int]
+
+
+class OpBreakdown(TypedDict):
+    """`stage` is the kernel's source. Each of `times` is a line of the assembly and its count.
+
+    Each of `loops` is its first line, its iterations and its instructions.
+    """
+
+    kernel: str
+    command: int
+    note: str
+    kinds: list[tuple[str, str]]
+    rows: list[BreakdownRow]
+    total: list[int]
+    stage: str | None
+    assembly: str
+    times: list[tuple[int, int]]
+    loops: list[tuple[int, int, int]]
+    spills: list[int]
+
+
 class IrBlock(BlockBase):
-    """The IR of the kernel whose page shows. Each of `texts` is a kernel's id, a stage, a text."""
+    """The IR of the kernel whose page shows. Each of `texts` is a kernel's id, a stage, a text.
+
+    The views ask for a missing breakdown by themselves, once for each value of `due`.
+    """
 
     kind: Literal["ir"]
-    stages: list[str]
     texts: list[tuple[str, str, str]]
+    breakdowns: list[OpBreakdown]
+    due: str | None
 
 
 Block: TypeAlias = (

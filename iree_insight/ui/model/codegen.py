@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import pandas as pd
 
+from iree_insight.cost.breakdown import breakdown_of
 from iree_insight.cost.generated import generated_codes
 from iree_insight.device.flags import codegen_flags
 from iree_insight.errors import InsightError
-from iree_insight.frames.codegen import NOT_TRIED, codegen_frame
+from iree_insight.frames.codegen import NOT_TRIED, codegen_frame, first_dispatches
 from iree_insight.model import codegen as fetched
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
-from iree_insight.program.codegen import STAGES, Stage
+from iree_insight.model.located_code import known_located_code
+from iree_insight.program.codegen import ALL_STAGES, Stage
 from iree_insight.program.schema import Kernel
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import Json
@@ -21,6 +23,7 @@ from iree_insight.ui.core.schema import Block
 from iree_insight.ui.core.table import ABSENT, Column
 from iree_insight.ui.core.view import Task
 from iree_insight.ui.device import tasks
+from iree_insight.ui.model import breakdown
 from iree_insight.ui.model.state import State
 from iree_insight.units import plural
 
@@ -114,7 +117,7 @@ def with_columns(invocation: Invocation, kernels: pd.DataFrame) -> tuple[list[Js
 def known_stages(model: CompiledModel, kernel: Kernel) -> dict[Stage, str]:
     if not len(model.attachments):
         return {}
-    texts = ((stage, fetched.known_kernel_ir(model, kernel, stage)) for stage in STAGES)
+    texts = ((stage, fetched.known_kernel_ir(model, kernel, stage)) for stage in ALL_STAGES)
     return {stage: text for stage, text in texts if text is not None}
 
 
@@ -156,10 +159,24 @@ def fetch_ir(state: State, edit: Json) -> State | Task[State]:
     kernel = next((one for one in model.program.kernels if one.id == id), None)
     if kernel is None:
         raise InsightError(f"{model.title} has no kernel {id!r:.80}.")
+    if stage == breakdown.STAGE:
+        return _count(state, kernel)
     if stage in known_stages(model, kernel):
         return state
     label = f"Fetching the {stage} text of {kernel.symbol}"
     return _task(state, f"ir {id} {stage}", label, lambda: fetched.stage_text(model, kernel, stage))
+
+
+def _count(state: State, kernel: Kernel) -> State | Task[State]:
+    """The breakdown of the selected command, if that has this kernel, or else of its first."""
+    invocation, id = state.invocation, state.selected_command
+    position = invocation.program.kernels.index(kernel)
+    if id is None or invocation.program.commands[id].kernel != position:
+        id = first_dispatches(invocation.execution).get(kernel.id)
+    if id is None:
+        raise InsightError(f"No command dispatches {kernel.symbol}.")
+    key, label = f"ir {kernel.id} {breakdown.STAGE}", f"Counting the instructions of command {id}"
+    return _task(state, key, label, lambda: breakdown_of(invocation, id))
 
 
 def outcomes(state: State) -> Iterator[Json]:
@@ -170,6 +187,8 @@ def outcomes(state: State) -> Iterator[Json]:
     for kernel in model.program.kernels:
         for stage in known_stages(model, kernel):
             yield {"edit": "ir", "name": kernel.id, "value": stage}
+        if len(model.attachments) and known_located_code(model, kernel):
+            yield {"edit": "ir", "name": kernel.id, "value": breakdown.STAGE}
 
 
 def _task(state: State, key: str, label: str, fetch: Callable[[], object]) -> Task[State]:

@@ -8,13 +8,13 @@ from collections import defaultdict
 
 from iree_insight.cost.estimate import Roofs, roofs
 from iree_insight.frames.codegen import first_dispatches
-from iree_insight.program.codegen import STAGES
+from iree_insight.model.codegen import stages_of
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.schema import Block, IrBlock, KernelBlock, KernelPage, RooflinePoint
 from iree_insight.ui.core.table import cell_text
 from iree_insight.ui.device.costs import Cost, costs_of, rate_text, three_digits
-from iree_insight.ui.model import codegen
+from iree_insight.ui.model import breakdown, codegen
 from iree_insight.ui.model.graph import neighbourhood
 from iree_insight.ui.model.state import State
 from iree_insight.units import format_bytes, format_seconds, plural
@@ -54,11 +54,24 @@ def details(state: State, *, carries_pages: bool) -> list[Block]:
     selected, groups = state.selected_command, (page["commands"] for page in pages)
     around = {next((id for id in ids if id == selected), ids[0]) for ids in groups if ids}
     stages = {kernels[at].id: codegen.known_stages(model, kernels[at]) for at in shown}
+    counted = [
+        one
+        for page in pages
+        for one in breakdown.breakdowns(
+            state.invocation,
+            [id for id in page["commands"] if id in around or not state.live],
+            traces=not state.live,
+        )
+    ]
+    # Once the code is generated, the cache has all that a breakdown needs.
+    is_cheap = state.live and codegen.is_tried(state) and not model.attachments.is_from_file
+    is_due = is_cheap and around and not counted and not any(page["refused"] for page in pages)
     ir: IrBlock = {
         "kind": "ir",
         "id": "ir",
-        "stages": [*STAGES],
         "texts": [(id, stage, text) for id, own in stages.items() for stage, text in own.items()],
+        "breakdowns": counted,
+        "due": f"{around} {state.invocation.binding}" if is_due else None,
     }
     page: KernelBlock = {
         "kind": "kernel",
@@ -105,6 +118,7 @@ def _pages(state: State, shown: list[int]) -> list[KernelPage]:
                 "row": at,
                 "symbol": kernel.symbol,
                 "commands": sorted(dispatches[at], key=lambda id: id != first),
+                "stages": [*stages_of(kernel)],
                 "ops": ", ".join(dict.fromkeys(one.op for one in kernel.tensor_ops)),
                 "limit": limit(cost, own[0] if own else {}, is_called=is_called),
                 "refused": bool(own and own[0]["error"]),

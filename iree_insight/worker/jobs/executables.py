@@ -15,6 +15,7 @@ from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.executables import read_dispatches, read_variants
 from iree_insight.worker.readers.loops import read_grid, read_loop_nest
+from iree_insight.worker.readers.origins import Origins
 
 
 def read_executables(payload: tuple[Request, bool, Checkpoint | None], folder: Path) -> bytes:
@@ -43,7 +44,7 @@ class _ExecutableObserver(Observer):
         self.dispatches = read_dispatches(module) | self.dispatches
 
     def _lowered(self, module: ir.Operation) -> None:
-        self.variants = read_variants(module, configured=self._configured)
+        self.variants = read_variants(module, Origins(self.compiler), configured=self._configured)
 
 
 def read_loops(payload: tuple[list[str | None], list[str | None]], folder: Path) -> bytes:

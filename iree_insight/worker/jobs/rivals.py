@@ -8,13 +8,12 @@ from iree.compiler import ir
 
 from iree_insight.linked.expression import BYTES
 from iree_insight.linked.trial import Rival, Rivals, Sizes
-from iree_insight.program.linked import REWRITE
 from iree_insight.toolchain.jobs import announce
 from iree_insight.toolchain.request import Request
+from iree_insight.worker.jobs.linked_sources import planned
 from iree_insight.worker.linking.layers import Layer
-from iree_insight.worker.linking.planning import Plan, cpu_of, prepare
+from iree_insight.worker.linking.planning import Plan
 from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
-from iree_insight.worker.rewrites import apply_rewrites, convert_input
 
 
 class _RivalWriter(Observer):
@@ -27,21 +26,14 @@ class _RivalWriter(Observer):
         return {Point.SOURCE: self._write}
 
     def _write(self, module: ir.Operation) -> None:
-        compiler, names = self.compiler, self.compiler.request.rewrites
-        convert_input(compiler)
-        apply_rewrites(compiler, names[: names.index(REWRITE)])
         announce("writing rival kernels")
-        cpu = cpu_of(compiler)
-        assert cpu is not None
-        with compiler.context:
-            prepare(compiler)
-            plan = Plan(compiler.module, cpu, compiler.request.implementations)
+        with planned(self.compiler) as plan:
             layers = {chosen.symbol: layer for layer, chosen in reversed(plan.kernels.items())}
             found = {
                 symbol: [*self._rivals(plan, layers[symbol], sizes)]
                 for symbol, sizes in self._wanted.items()
             }
-        self.rivals = Rivals(cpu, found)
+        self.rivals = Rivals(plan.model.cpu, found)
 
     def _rivals(self, plan: Plan, layer: Layer, calls: list[Sizes]) -> Iterator[Rival]:
         for name, implementation in layer.rivals().items():

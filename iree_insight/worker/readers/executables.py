@@ -4,9 +4,10 @@ import re
 
 from iree.compiler import ir
 
-from iree_insight.program.codegen import Executable, RootOp
+from iree_insight.program.codegen import BodyOp, Executable, RootOp
 from iree_insight.worker.readers import mlir
 from iree_insight.worker.readers.extents import Extents
+from iree_insight.worker.readers.origins import Origins
 from iree_insight.worker.readers.work import indexing_maps, loop_ranges, loops_of
 
 
@@ -32,7 +33,7 @@ def read_dispatches(module: ir.Operation) -> dict[str, str]:
     return {mlir.text(op, "sym_name"): printed(alone(op)) for op in executables_in(module)}
 
 
-def read_variants(module: ir.Operation, *, configured: bool) -> list[Executable]:
+def read_variants(module: ir.Operation, origins: Origins, *, configured: bool) -> list[Executable]:
     found = []
     for executable in (op for op in mlir.children(module) if op.name == "hal.executable"):
         for position in range(len(_variants(executable))):
@@ -49,7 +50,7 @@ def read_variants(module: ir.Operation, *, configured: bool) -> list[Executable]
                 Executable(
                     mlir.text(own, "sym_name"),
                     target.split('"')[1],
-                    printed(copy),
+                    text := printed(copy),
                     configured,
                     tuple(
                         mlir.text(op, "sym_name")
@@ -57,9 +58,30 @@ def read_variants(module: ir.Operation, *, configured: bool) -> list[Executable]
                     ),
                     8 * int(width[1]) if width else None,
                     _root(variant),
+                    _body(copy, text, origins),
                 )
             )
     return found
+
+
+def _body(module: ir.Module, text: str, origins: Origins) -> tuple[BodyOp, ...]:
+    """The debug locations of the generated code are lines of the text, as parsing it gives them."""
+
+    def ops(one: ir.Module) -> list[ir.Operation]:
+        functions = mlir.descendants(one.operation, "func.func")
+        return [op for function in functions for op in mlir.descendants(function)]
+
+    try:
+        parsed = ir.Module.parse(text, module.context)
+    except ir.MLIRError:
+        return ()
+    last, found = text.count("\n"), {}
+    for op, twin in zip(ops(module), ops(parsed), strict=True):
+        # The ops inside a named op are not printed, and have its line.
+        if isinstance(twin.location, ir.FileLineColLoc) and twin.location.start_line not in found:
+            line = twin.location.start_line
+            found[line] = BodyOp(op.name, last - line, origins.each([op]))
+    return tuple(found.values())
 
 
 def _variants(executable: ir.Operation) -> list[ir.Operation]:

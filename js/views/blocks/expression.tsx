@@ -2,13 +2,11 @@
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Props } from "../context";
-import type { ExpressionBlock, Listing, NodeRow } from "../schema";
+import type { ExpressionBlock, Listing } from "../schema";
 import type { Store } from "../store";
+import { Nodes } from "./nodes";
 
-type Cost = number[] | null;
 type Position = [line: number, column: number];
-
-const count = (value: number) => value.toLocaleString("en");
 
 export function Expression(props: Props<ExpressionBlock>) {
   // Another expression starts with no node chosen; another width keeps the node.
@@ -19,19 +17,6 @@ function Explorer({ block, store }: Props<ExpressionBlock>) {
   const [chosen, setChosen] = useState<number>();
   const [hovered, setHovered] = useState<number>();
   const { rows, kinds } = block;
-  const largest = Math.max(1, ...rows.flatMap((row) => row.cost ?? []));
-
-  function onKeyDown(event: KeyboardEvent, from: number) {
-    const parent = rows.findLastIndex(
-      (row, at) => at < from && row.level < (rows[from]?.level ?? 0),
-    );
-    const moves = { ArrowDown: from + 1, ArrowUp: from - 1, ArrowLeft: parent, Home: 0 };
-    const to = { ...moves, End: rows.length - 1 }[event.key];
-    if (to === undefined) return;
-    event.preventDefault();
-    const siblings = (event.currentTarget as HTMLElement).parentElement?.children;
-    (siblings?.[to] as HTMLElement | undefined)?.focus();
-  }
 
   return (
     <div class="ii-expression">
@@ -40,55 +25,15 @@ function Explorer({ block, store }: Props<ExpressionBlock>) {
           {note}
         </p>
       ))}
-      <div class="ii-nodes">
-        <div class="ii-node ii-label" aria-hidden="true">
-          <span>Node</span>
-          <span>Result</span>
-          {kinds.map(([label]) => (
-            <span key={label}>{label}</span>
-          ))}
-        </div>
-        <div role="tree" aria-label={block.title} onMouseLeave={() => setHovered(undefined)}>
-          {rows.map((row, index) => (
-            <div
-              key={index}
-              class="ii-node"
-              role="treeitem"
-              aria-level={row.level}
-              aria-selected={index === chosen}
-              aria-label={spoken(row, kinds)}
-              data-mark={row.mark}
-              tabIndex={index === (chosen ?? 0) ? 0 : -1}
-              onFocus={() => setChosen(index)}
-              onMouseMove={() => setHovered(index)}
-              onKeyDown={(event) => onKeyDown(event, index)}
-            >
-              <span>
-                {[...row.guides].map((guide, level) => (
-                  <i key={level} data-guide={guide} />
-                ))}
-                <code>{row.op}</code>
-                <code class="ii-clip ii-muted" title={row.operands}>
-                  {row.operands}
-                </code>
-                {row.mark && <small>{row.mark}</small>}
-              </span>
-              <span class="ii-muted">{row.type}</span>
-              <Counts cost={row.cost} kinds={kinds} largest={largest} />
-            </div>
-          ))}
-        </div>
-        {block.more > 0 && <p class="ii-caption">{count(block.more)} more nodes are not drawn.</p>}
-        {block.totals.map(([label, cost]) => (
-          <div key={label} class="ii-node ii-total">
-            <span>{label}</span>
-            <span />
-            {kinds.map(([kind], index) => (
-              <span key={kind}>{cost ? count(cost[index] ?? 0) : "unknown"}</span>
-            ))}
-          </div>
-        ))}
-      </div>
+      <Nodes
+        label={block.title}
+        heads={["Node", "Result"]}
+        totals={block.totals}
+        more={block.more}
+        choose={setChosen}
+        hover={setHovered}
+        {...{ rows, kinds, chosen }}
+      />
       <div>
         <Code listing={block.listing} at={rows[hovered ?? chosen ?? -1]?.at} store={store} />
         <details>
@@ -98,23 +43,6 @@ function Explorer({ block, store }: Props<ExpressionBlock>) {
       </div>
     </div>
   );
-}
-
-function spoken(row: NodeRow, kinds: ExpressionBlock["kinds"]): string {
-  const costs = kinds.map(([label], index) => row.cost?.[index] && `${row.cost[index]} ${label}`);
-  return [row.op, row.operands, row.type, row.mark, ...costs].filter(Boolean).join(", ");
-}
-
-function Counts(props: { cost: Cost; kinds: ExpressionBlock["kinds"]; largest: number }) {
-  return props.kinds.map(([label, colour], index) => {
-    const value = props.cost?.[index] ?? 0;
-    const style = { "--swatch": colour, "--share": `${(100 * value) / props.largest}%` };
-    return (
-      <span key={label} class="ii-count" style={style}>
-        {props.cost ? value > 0 && count(value) : "?"}
-      </span>
-    );
-  });
 }
 
 function Code(props: { listing: Listing | null; at: Position | null | undefined; store: Store }) {

@@ -1,33 +1,38 @@
-/** The selected kernel's IR at each stage. A stage is fetched when it is asked for. */
+/** The selected kernel's op breakdown, and its IR at each stage. Each is fetched when asked for. */
+import { useEffect } from "preact/hooks";
 import type { Props } from "../context";
 import { useKept } from "../kept";
-import { languageOf } from "../kernel/highlight";
+import { Breakdown } from "../kernel/breakdown";
+import { LABELS, languageOf } from "../kernel/highlight";
 import { Listing } from "../kernel/listing";
 import { blockIn, carrier, selectedPage } from "../kernel/selected";
 import { save } from "../save";
 import type { IrBlock } from "../schema";
 
-const LABELS: Record<string, string> = {
-  dispatch: "Dispatch",
-  configured: "Configured",
-  vectorized: "Vectorised",
-  llvm: "LLVM IR",
-  asm: "Assembly",
-};
-const SUFFIXES = { mlir: "mlir", llvm: "ll", asm: "s" };
+const SUFFIXES = { mlir: "mlir", llvm: "ll", asm: "s", cpp: "cc" };
+const BREAKDOWN = "breakdown";
 
 export function Ir({ block, store }: Props<IrBlock>) {
   const [chosen, choose] = useKept(store, "ir-stage", "");
   const [search, setSearch] = useKept(store, "ir-search", "");
   const page = selectedPage(store);
-  if (!page) return null;
-  const all = blockIn(store, carrier(store), "ir")?.texts ?? [];
+  const carried = blockIn(store, carrier(store), "ir");
+  const all = carried?.texts ?? [];
+  const breakdown = carried?.breakdowns.find(({ kernel }) => kernel === page?.id);
   const texts = new Map(
-    all.flatMap(([id, stage, text]) => (id === page.id ? [[stage, text]] : [])),
+    all.flatMap(([id, stage, text]) => (id === page?.id ? [[stage, text]] : [])),
   );
-  const stage = chosen || [...texts.keys(), ...block.stages][0] || "";
+  const stages = [BREAKDOWN, ...(page?.stages ?? [])];
+  const isFetched = (one: string) => (one === BREAKDOWN ? Boolean(breakdown) : texts.has(one));
+  const usual = block.due ? BREAKDOWN : (stages.find(isFetched) ?? BREAKDOWN);
+  const stage = stages.includes(chosen) ? chosen : usual;
   const text = texts.get(stage);
-  const fetch = (value: string) => store.edit({ edit: "ir", name: page.id, value });
+  const fetch = (value: string) => page && store.edit({ edit: "ir", name: page.id, value });
+  const due = stage === BREAKDOWN && page && store.live ? block.due : null;
+  useEffect(() => {
+    if (due) fetch(BREAKDOWN);
+  }, [due]);
+  if (!page) return null;
 
   function listing(text: string) {
     const language = languageOf(stage, text);
@@ -49,13 +54,14 @@ export function Ir({ block, store }: Props<IrBlock>) {
 
   function absence() {
     if (!store.doc.live) {
-      const call = `ir(${page?.commands[0] ?? "command_id"}, "${stage}")`;
-      return `This stage was not fetched before this report was made. Call ${call} first.`;
+      const id = page?.commands[0] ?? "command_id";
+      const call = stage === BREAKDOWN ? `breakdown(${id})` : `ir(${id}, "${stage}")`;
+      return `This was not fetched before this report was made. Call ${call} first.`;
     }
     if (store.doc.tasks.some(({ key }) => key === `ir ${page?.id} ${stage}`)) return "Fetching…";
     return (
       <button type="button" class="ii-button" disabled={!store.live} onClick={() => fetch(stage)}>
-        Fetch this stage
+        {stage === BREAKDOWN ? "Count its instructions" : "Fetch this stage"}
       </button>
     );
   }
@@ -63,22 +69,24 @@ export function Ir({ block, store }: Props<IrBlock>) {
   return (
     <div class="ii-ir">
       <span class="ii-segments">
-        {block.stages.map((one) => (
+        {stages.map((one) => (
           <button
             type="button"
             key={one}
             aria-pressed={one === stage}
-            data-fetched={texts.has(one)}
+            data-fetched={isFetched(one)}
             onClick={() => {
               choose(one);
-              if (!texts.has(one)) fetch(one);
+              if (!isFetched(one)) fetch(one);
             }}
           >
             {LABELS[one] ?? one}
           </button>
         ))}
       </span>
-      {text === undefined ? (
+      {stage === BREAKDOWN && breakdown ? (
+        <Breakdown key={page.id} breakdown={breakdown} source={texts.get(breakdown.stage ?? "")} />
+      ) : text === undefined ? (
         <p class="ii-note" data-tone="empty">
           {absence()}
         </p>

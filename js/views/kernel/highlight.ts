@@ -1,5 +1,6 @@
-/** Highlights one line of IR. highlight.js knows LLVM's IR, and is given MLIR and assembly here. */
+/** Highlights one line of IR. highlight.js knows LLVM's IR and C, and is given MLIR and assembly here. */
 import core from "highlight.js/lib/core";
+import c from "highlight.js/lib/languages/c";
 import llvm from "highlight.js/lib/languages/llvm";
 
 /** A line of a constant's data can have megabytes. */
@@ -10,6 +11,7 @@ const NUMBER = { scope: "number", match: /\b(0x[\da-fA-F]+|\d+(\.\d+)?(e[+-]?\d+
 const COMMON = [hljs.QUOTE_STRING_MODE, { scope: "variable", match: /%[\w.#$]+/ }, NUMBER];
 
 hljs.registerLanguage("llvm", llvm);
+hljs.registerLanguage("cpp", c);
 hljs.registerLanguage("mlir", () => ({
   contains: [
     hljs.C_LINE_COMMENT_MODE,
@@ -33,12 +35,22 @@ hljs.registerLanguage("asm", () => ({
   ],
 }));
 
-export type Language = "mlir" | "llvm" | "asm";
+export type Language = "mlir" | "llvm" | "asm" | "cpp";
+
+export const LABELS: Record<string, string> = {
+  breakdown: "Ops",
+  dispatch: "Dispatch",
+  configured: "Configured",
+  vectorized: "Vectorised",
+  llvm: "LLVM IR",
+  cpp: "C++",
+  asm: "Assembly",
+};
 
 /** Vulkan's last stage is SPIR-V, which IREE may print as MLIR. */
 export function languageOf(stage: string, text: string): Language {
   if (stage === "asm") return /\bspirv\.(module|func)\b/.test(text) ? "mlir" : "asm";
-  return stage === "llvm" ? "llvm" : "mlir";
+  return stage === "llvm" || stage === "cpp" ? stage : "mlir";
 }
 
 /** HTML, in which the line's own text is escaped. */

@@ -9,12 +9,23 @@ import { highlighted, type Language, LONGEST_LINE } from "./highlight";
 
 const LINE = 18;
 
+/** By line, which counts from 0. A count's `share` is of the largest. */
+export interface Annotations {
+  counts: Map<number, { text: string; share: number }>;
+  tags: Map<number, [kind: string, text: string]>;
+}
+
 interface Props {
   text: string;
   language: Language;
   search: string;
   setSearch(search: string): void;
   children: ComponentChildren;
+  /** The lines to light, and the one of them to bring into view. */
+  lit?: Set<number>;
+  lead?: number;
+  pick?(line: number): void;
+  annotations?: Annotations;
 }
 
 /** The line again, invisible but for the marks behind what was found. */
@@ -26,8 +37,10 @@ function Marks({ line, wanted }: { line: string; wanted: RegExp }) {
   );
 }
 
-export function Listing({ text, language, search, setSearch, children }: Props) {
+export function Listing(props: Props) {
+  const { text, language, search, setSearch, children, lit, lead, pick, annotations } = props;
   const scroller = useRef<HTMLElement>(null);
+  const picked = useRef(false);
   const lines = useMemo(() => text.trimEnd().split("\n"), [text]);
   const wanted = new RegExp(`(${search.replace(/[^\w\s]/g, "\\$&")})`, "i");
   const found = useMemo(
@@ -42,6 +55,15 @@ export function Listing({ text, language, search, setSearch, children }: Props) 
     const box = scroller.current;
     if (box && current !== undefined) box.scrollTop = current * LINE - box.clientHeight / 2;
   }, [current]);
+  useLayoutEffect(() => {
+    const box = scroller.current;
+    if (!box || lead === undefined) return;
+    const [top, bottom] = [box.scrollTop / LINE, (box.scrollTop + box.clientHeight) / LINE - 1];
+    const shows = [...(lit ?? [])].some((line) => line >= top && line <= bottom);
+    // A click on a line that shows must not move the text from under the pointer.
+    if (!(picked.current && shows)) box.scrollTop = (lead - 4) * LINE;
+    picked.current = false;
+  }, [lead, lit]);
   // Its line is drawn only after that scroll, and a match may be far to the right in it.
   const items = virtual.getVirtualItems();
   const isDrawn = items.some(({ index }) => index === current);
@@ -81,16 +103,29 @@ export function Listing({ text, language, search, setSearch, children }: Props) 
           {items.map(({ index, start }) => {
             const whole = lines[index] ?? "";
             const line = whole.length > LONGEST_LINE ? `${whole.slice(0, LONGEST_LINE)}…` : whole;
+            const [runs, tag] = [annotations?.counts.get(index), annotations?.tags.get(index)];
             return (
+              // biome-ignore lint/a11y: the keyboard reaches the same choice in the tree of ops
               <div
                 key={index}
                 data-line={index + 1}
                 aria-current={index === current}
                 style={{ top: `${start}px` }}
+                data-lit={lit?.has(index)}
+                onClick={() => {
+                  picked.current = true;
+                  pick?.(index);
+                }}
               >
+                {Boolean(annotations?.counts.size) && (
+                  <span class="ii-runs" style={{ "--share": `${100 * (runs?.share ?? 0)}%` }}>
+                    {runs?.text}
+                  </span>
+                )}
                 <div>
                   {search && wanted.test(line) && <Marks line={line} wanted={wanted} />}
                   <span dangerouslySetInnerHTML={{ __html: highlighted(line, language) }} />
+                  {tag && <small data-tag={tag[0]}>{tag[1]}</small>}
                 </div>
               </div>
             );
