@@ -8,6 +8,7 @@ from iree_insight.experiment.noise import compare
 from iree_insight.experiment.runner import open_runner
 from iree_insight.experiment.workload import Inputs, Workload
 from iree_insight.model.invocation import Invocation
+from iree_insight.model.recipe import SourceMissing
 from iree_insight.toolchain import process
 from iree_insight.units import format_seconds
 from iree_insight.verify.benchmark import time_both
@@ -34,7 +35,7 @@ def judge_by_running(
         try:
             one.model.request()
         except InsightError as error:
-            cause = str(error).removesuffix(" Analyse the model again.")
+            cause = error.cause if isinstance(error, SourceMissing) else error
             text = f"The {side} side cannot be run. {cause} {_KEEP_THE_MODEL}"
             return [Verdict(limit, False, text) for limit in limits]
     verdicts = []

@@ -19,6 +19,14 @@ from iree_insight.toolchain.compilers import find_compiler
 from iree_insight.toolchain.request import Request
 
 
+class SourceMissing(InsightError):
+    """A compile's source is gone or has changed. `cause` says so, and names no remedy."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} Analyse the model again.")
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Recipe:
     """`source` has no flags, and `flags` are the user's own. Without a `system` there is no ID.
@@ -113,13 +121,12 @@ class Recipe:
         source = self.source
         if source.content is not None:
             return
-        advice = "Analyse the model again."
         if source.path is None:
-            raise InsightError(f"This needs {source.name}, which was not saved as a file. {advice}")
+            raise SourceMissing(f"This needs {source.name}, which was not saved as a file.")
         try:
             with Path(source.path).open("rb") as stream:
                 found = hashlib.file_digest(stream, "sha256").hexdigest()
         except (OSError, ValueError):
-            raise InsightError(f"This needs {source.path}, which is gone. {advice}") from None
+            raise SourceMissing(f"This needs {source.path}, which is gone.") from None
         if found != sha256:
-            raise InsightError(f"{source.path} has changed since it was analysed. {advice}")
+            raise SourceMissing(f"{source.path} has changed since it was analysed.")
