@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 import iree_insight as ii
+from iree_insight.tuning.database import Database, Setting, lines_of
 from tests.compatibility import records, schema
 from tests.compatibility.frames import differences
 from tests.compatibility.schema import SAMPLES, member
@@ -102,6 +103,16 @@ def test_storage_errors_of_one_scale_a_tensor_are_still_shown():
         one["errors"].get("f16", 0) for one in facts
     )
     assert "a tensor" in loaded.storage_options().set_index("format")["method"]["int8"]
+
+
+def test_a_stored_database_is_read_whole():
+    lines = (path := SAMPLES / "databases/tuning-1.jsonl").read_text("utf-8").splitlines()
+    stored = [*map(json.loads, lines)]
+    entries = Database(path).entries(Setting(**stored[0]["setting"]))
+    assert sorted(lines_of(entries).decode().splitlines()) == sorted(lines)
+    best = ii.load(SAMPLES / "tuning-linked-1.insight").best._invocation.program
+    kept = {one.layer_key: one.implementation for one in best.kernels if one.layer_key}
+    assert kept == {e.subject.structure: e.choice for e in entries if e.subject.kind == "layer"}
 
 
 def test_stored_schemes_answer_without_the_model():

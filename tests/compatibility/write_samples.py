@@ -16,6 +16,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import iree_insight as ii
+from benchmarks.slow_layers import transposed_conv
 from tests.compatibility import records
 from tests.compatibility.schema import SAMPLES, member
 from tests.model import weight_files
@@ -87,6 +88,7 @@ def _results():
         "analysis-call": _with_a_whole_call(),
         "analysis-narrowed": _narrowed(),
         "tuning": _tuning(model, pin),
+        "tuning-linked": _with_linked_kernels(),
         "matrix-products": matrix,
         "matrix-records": ii.matrix_remarks(_DAMAGED_LOG),
         "matrix-ir": ii.matrix_remarks("transpose.ll", target=_X86, layout="column-major"),
@@ -173,6 +175,17 @@ def _narrowed():
 
 def _tuning(model, pin):
     return ii.tune(model, pin=pin | {"length": 512}, device=_DESKTOP, budget_s=60)
+
+
+def _with_linked_kernels():
+    """Its database is a sample too."""
+    case = transposed_conv(channels=32, size=8)
+    onnx.save(case.model, "upsampling.onnx")
+    tuning = ii.tune("upsampling.onnx", device=_DESKTOP, budget_s=200, database="records.jsonl")
+    if not (target := SAMPLES / "databases/tuning-1.jsonl").exists():
+        target.parent.mkdir(exist_ok=True)
+        shutil.copy("records.jsonl", target)
+    return tuning
 
 
 def _clang():
