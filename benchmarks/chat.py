@@ -113,7 +113,8 @@ def build(a: ii.Analysis, folder: Path, budget_s: float) -> None:
         tuning.write(folder)
         a = tuning.best
     else:
-        a.at(**DECODE).bundle(folder)
+        # To make up a token, the model would be read once more, for the size of its vocabulary.
+        a.at(**DECODE).bundle(folder, inputs={"tokens": [1]})
     a.at(**DECODE).save(folder.with_suffix(".insight"))
 
 
