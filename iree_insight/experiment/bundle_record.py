@@ -74,7 +74,12 @@ def _facts(invocation: Invocation) -> dict[str, str]:
     tuning = made.rewrites, sorted(made.tilings.items())
     return {
         "part": "the whole model",
-        "model": str(cache.key(made.sha256, sorted(made.digests.values()))),
+        "model": str(
+            cache.key(
+                made.sha256,
+                sorted([*made.digests.values(), *(one.digest for one in made.others.values())]),
+            )
+        ),
         "IREE release": made.versions.get(DISTRIBUTION, "unknown"),
         "target": ", ".join(f"{one.backend} {one.arch or ''}".strip() for one in program.targets),
         "flags": shlex.join(sorted(module_flags(invocation.model))),

@@ -55,7 +55,11 @@ def reader(executor: Executor) -> Callable[[Request], bytes]:
         source = content_of(Path(request.path)) if request.path else request.content or b""
         listed = names(source) if request.format == "onnx" else []
         beside = {name: content_of(request.folder / name) for name in listed}
-        return run_on(executor, read_remote, _pack(request, source, beside))
+        others = tuple(
+            replace(one, path=None, content=content_of(Path(one.path))) if one.path else one
+            for one in request.others
+        )
+        return run_on(executor, read_remote, _pack(replace(request, others=others), source, beside))
 
     return read
 

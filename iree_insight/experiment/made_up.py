@@ -61,7 +61,10 @@ class InputMaker:
     @property
     @derived
     def _examples(self) -> dict[int, Array]:
-        return example_inputs(self._invocation.model) if self._style.from_examples else {}
+        entry = self._invocation.execution.entry
+        if entry is None or not self._style.from_examples:
+            return {}
+        return example_inputs(self._invocation.model, entry.name)
 
     def _integer_range(self, position: int, dtype: str) -> tuple[int, int]:
         """No integer that might be a divisor is 0."""

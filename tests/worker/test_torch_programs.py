@@ -1,11 +1,16 @@
 """Several PyTorch programs as one module. PyTorch's own results and sizes are the judge."""
 
+from concurrent.futures import Executor
+from unittest import mock
+
+import msgspec
 import numpy as np
 import pytest
 
 import iree_insight as ii
+from iree_insight.experiment.executors import reader
 from iree_insight.model.example_inputs import example_inputs
-from iree_insight.toolchain.request import make_request
+from iree_insight.toolchain.request import Request, make_request
 from iree_insight.worker.importers.torch_model import import_torch
 
 torch = pytest.importorskip("torch")
@@ -101,6 +106,13 @@ def test_a_pin_is_for_the_programs_that_have_its_dimension(programs, paths):
     ]
     with pytest.raises(ii.InsightError, match="The choices are: x_dim0, y_dim0"):
         ii.analyze(paths, pin={"rows": 5})
+
+
+def test_a_worker_on_another_machine_is_sent_every_program(paths):
+    with mock.patch("iree_insight.experiment.executors.run_on") as run_on:
+        reader(Executor())(make_request(paths))
+    [other] = msgspec.msgpack.decode(run_on.call_args.args[2].request, type=Request).others
+    assert (other.function, other.path, other.content) == ("read", None, paths["read"].read_bytes())
 
 
 def test_a_later_program_that_changes_is_noticed(paths, tmp_path):
