@@ -4,15 +4,24 @@ A remainder is written `x - d * (x // d)`, so the offset of a tensor that was re
 flattened again becomes linear by plain addition.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 from iree_insight.derived import derived
 
 # What a size that is known only in a call counts as, where layouts and costs are compared.
 _NOMINAL_SIZE = 100
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _remembered(function: F) -> F:
+    """A model's layers repeat the same few sums thousands of times."""
+    return cast(F, functools.lru_cache(1 << 16, typed=True)(function))
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,7 @@ class Index:
         self.key = "+".join(f"{named[name][1]}*{name}" for name in sorted(named))
 
     @staticmethod
+    @_remembered
     def of(value: "Index | Atom | int") -> "Index":
         if isinstance(value, Index):
             return value
@@ -89,12 +99,15 @@ class Index:
     def __repr__(self) -> str:
         return f"Index({self.key})"
 
+    @_remembered
     def __add__(self, other: "Index | int") -> "Index":
         return Index((*self.terms, *Index.of(other).terms))
 
+    @_remembered
     def __sub__(self, other: "Index | int") -> "Index":
         return self + Index.of(other) * -1
 
+    @_remembered
     def __mul__(self, other: "Index | int") -> "Index":
         theirs = Index.of(other).terms
         return Index(((*a, *b), m * n) for a, m in self.terms for b, n in theirs)
@@ -102,6 +115,7 @@ class Index:
     def __mod__(self, other: "Index | int") -> "Index":
         return self - self // other * other
 
+    @_remembered
     def __floordiv__(self, other: "Index | int") -> "Index":
         divisor = Index.of(other)
         whole, rest = self._divided(divisor)
@@ -175,7 +189,7 @@ class Index:
         return frozenset(a for a in self.atoms() if isinstance(a, Quotient) and a.dividend.loops)
 
     @property
-    @derived
+    @_remembered
     def is_not_negative(self) -> bool:
         """Whether that is certain, for every value of its loops."""
         least = ZERO

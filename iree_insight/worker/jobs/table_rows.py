@@ -28,8 +28,11 @@ class _Lookup(NamedTuple):
 
 
 def table_rows(payload: tuple[Request, None], folder: Path) -> bytes:
-    """By function and position. A function that cannot be read is left out."""
-    run_pipeline(payload[0], folder, observer := _Observer())
+    """By function and position. A function that cannot be read is left out.
+
+    It reads the model without its rewrites, since a linked kernel would hide its lookups.
+    """
+    run_pipeline(msgspec.structs.replace(payload[0], rewrites=()), folder, observer := _Observer())
     return msgspec.msgpack.encode(observer.found)
 
 
