@@ -1,5 +1,6 @@
 /** VS Code's webview. The extension's page loads this bundle from the installed Python package. */
 import { type Mounted, mount } from "../views/app";
+import { followDoubleClicks } from "../views/blocks/picks";
 import type { Patch } from "../views/schema";
 import type { Host } from "../views/store";
 import { isolated } from "./styles";
@@ -21,8 +22,10 @@ export function webview(main: HTMLElement, host: Host): Receiver {
   function scroll(): void {
     if (!wanted) return;
     requestAnimationFrame(() => {
-      element.querySelector(`[data-block="${wanted}"]`)?.scrollIntoView();
-      if (!element.querySelector('[aria-busy="true"]')) wanted = undefined;
+      const block = element.querySelector(`[data-block="${wanted}"]`);
+      const { top = 0, bottom = 0 } = block?.getBoundingClientRect() ?? {};
+      if (top < 0 || bottom > innerHeight) block?.scrollIntoView();
+      if (view?.store.isSettled) wanted = undefined;
     });
   }
 
@@ -33,6 +36,7 @@ export function webview(main: HTMLElement, host: Host): Receiver {
       view?.dispose();
       element = isolated(main, "webview");
       view = mount(element, doc, host);
+      followDoubleClicks(element, view.store);
     } else {
       view?.receive(patch);
     }

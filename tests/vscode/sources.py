@@ -2,6 +2,8 @@
 
 import json
 
+from tests.verify.models import model, node, normal
+
 BANDWIDTH = "MEMORY_BANDWIDTH_IN_GB_PER_S"
 
 # With n rows, this reads n × 250 floats and writes as many: 2,000 n bytes, and a result of 1,000 n.
@@ -66,3 +68,10 @@ func.func @main(%x: !torch.vtensor<[4],f32> loc("x")) -> !torch.vtensor<[4],f32>
   return %1 : !torch.vtensor<[4],f32> loc(unknown)
 } loc(unknown)
 """  # noqa: E501
+
+
+def two_layers():
+    """In ONNX. `wide` has 32 times the multiplications of `narrow`."""
+    nodes = [node("MatMul", "x w", "h", "wide"), node("MatMul", "h v", "y", "narrow")]
+    weights = {"w": normal(512, 256) / 16, "v": normal(256, 16) / 16}
+    return model(nodes, {"x": normal(64, 512)}, weights).SerializeToString()

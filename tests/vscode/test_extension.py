@@ -12,18 +12,26 @@ from IPython.utils.capture import capture_output
 from playwright.sync_api import expect
 
 import iree_insight as ii
+from iree_insight.tuning.folder import MODULE
 from tests.ui.device.sources import HOSTILE, UNREAD
 from tests.ui.driving import block, figure, open_tab
 from tests.vscode import sources
 from tests.vscode.sources import AT_128, AT_256, BANDWIDTH, BROKEN, DOUBLE, PRODUCT, WAITS
-
-MEASURED = "Measured time"
 
 
 def enter(dashboard, name, text):
     box = dashboard.get_by_role("textbox", name=name, exact=True)
     box.fill(str(text))
     box.press("Enter")
+
+
+def enter_property(dashboard, key, text):
+    """Most of the device editor's groups start folded."""
+    row = dashboard.page.locator(f'[aria-label="Property {key}"]')
+    group = dashboard.locator("details").filter(has=row)
+    if group.get_attribute("open") is None:
+        group.locator("summary").first.click()
+    enter(dashboard, key, text)
 
 
 def test_nothing_runs_until_the_folder_is_trusted(untrusted):
@@ -63,7 +71,7 @@ def test_a_model_from_its_first_analysis_to_a_syntax_error(window):
     open_tab(dashboard, "Device")
     predicted = figure(dashboard, "Predicted time")
     expect(predicted).to_have_text("1 ms")
-    enter(dashboard, BANDWIDTH, 1)
+    enter_property(dashboard, BANDWIDTH, 1)
     expect(predicted).to_have_text("2 ms")
     expect(block(dashboard, "roofline")).to_contain_text("memory 1 GB/s")
 
@@ -101,26 +109,52 @@ def test_a_model_from_its_first_analysis_to_a_syntax_error(window):
     window.answer_dialog(saved)  # VS Code's own dialog, which shows the server's files.
     expect(predicted).to_have_text("8 ms")
 
-    window.command("IREE Insight: Export report")
-    window.answer_dialog(report := window.folder / "report.html")
-    window.until(report.exists)
-    assert '"value":"8 ms"' in report.read_text("utf-8")
+    dashboard.get_by_role("button", name="Export", exact=True).click()
+    assert '"value":"8 ms"' in window.export("report.html")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    dashboard.get_by_role("button", name="Copy as Python").click()
+    window.until(lambda: "2000" in page.evaluate("navigator.clipboard.readText()"))
     assert not (window.folder / "pwned").exists()
+    window.command("Notifications: Clear All Notifications")
 
 
-def test_a_stage_of_a_kernel_is_fetched_and_opens_as_an_editor(window):
-    window.write("double.mlir", DOUBLE)
-    window.analyze("double.mlir")
-    dashboard = window.dashboard
-    dashboard.get_by_role("button", name="Generate the code").click()
-    open_tab(dashboard, "Kernels")
-    expect(dashboard.get_by_role("columnheader", name="Spills")).to_be_attached()
-    block(dashboard, "kernels").get_by_role("gridcell").first.click()
-    expect(block(dashboard, "kernel")).to_contain_text("Generated code")
-    dashboard.get_by_role("button", name="LLVM IR").click()
-    dashboard.get_by_role("button", name="Open in an editor").click()
-    expect(window.tabs(".llvm.ll")).to_have_count(1)
-    expect(window.page.locator(".view-line").filter(has_text="define").first).to_be_visible()
+def test_the_mouse_alone_verifies_measures_and_tunes_a_model_and_writes_its_folder(window):
+    page, dashboard = window.page, window.dashboard
+    window.configure({"ireeInsight.device": ""})
+    (window.folder / "tiny.onnx").write_bytes(sources.two_layers())
+    window.open("tiny.onnx")
+    window.status.get_by_role("button", name="Open the dashboard").click()
+    expect(window.tab).to_contain_text("Insight: tiny.onnx")
+    expect(figure(dashboard, "Dispatches")).to_have_text("2")
+
+    window.title_button("Verify").click()
+    expect(window.notification("tiny.onnx: Are the answers right? They agree.")).to_be_visible()
+    window.title_button("Benchmark").click()
+    expect(block(dashboard, "measure-card")).to_contain_text("Measured in turns with")
+    expect(block(dashboard, "headline")).to_contain_text("measured")
+    expect(dashboard).not_to_contain_text("has not been tried")
+
+    window.title_button("Tune").click()
+    page.locator(".quick-input-list").get_by_text("60 min", exact=True).click()
+    expect(window.status_bar).to_contain_text("Tuning tiny.onnx")
+
+    # The page answers during the search. A node has no line, so its source is its description.
+    open_tab(dashboard, "Layers")
+    expect(block(dashboard, "slowest")).to_contain_text("The slowest layer is wide. It takes")
+    block(dashboard, "layers").get_by_role("gridcell", name="wide").dblclick()
+    expect(window.lines.first).to_have_text("/wide/MatMul")
+    window.tab.get_by_role("button", name="Close").click()
+
+    open_tab(dashboard, "Overview")
+    expect(block(dashboard, "best-so-far").locator(".main-svg").first).to_be_visible()
+    window.title_button("Stop tuning").click()
+    window.notification("Can it be faster?").get_by_role("button", name="Write folder").click()
+    expect(window.notification("Wrote tiny-tuned")).to_be_visible()
+    expect(window.status_bar).not_to_contain_text("tiny.onnx")
+    folder = window.folder / "tiny-tuned"
+    assert {MODULE, "model.py"} <= {file.name for file in folder.iterdir()}
+    assert "Before tuning:" in (folder / "README.txt").read_text("utf-8")
+    window.command("Notifications: Clear All Notifications")
 
 
 def test_matrix_costs_show_above_their_line_and_follow_the_dashboard(window):
@@ -145,23 +179,29 @@ def test_matrix_costs_show_above_their_line_and_follow_the_dashboard(window):
     expect(window.lenses).to_have_count(0)
 
 
-def test_findings_and_rows_lead_to_their_lines(window):
+def test_findings_rows_and_kernels_lead_to_their_text(window):
     window.write("waits.mlir", WAITS)
     dashboard = window.analyze("waits.mlir")
-    open_tab(dashboard, "Syncs")
-    dashboard.get_by_role("gridcell", name="waits.mlir:5").first.click()
-    dashboard.get_by_role("button", name="Open", exact=True).click()
-    expect(window.tab).to_contain_text("waits.mlir")
+    open_tab(dashboard, "Commands")
+    block(dashboard, "syncs").get_by_role("gridcell", name="waits.mlir:5").first.dblclick()
+    expect(window.tab).to_have_text("waits.mlir")
     expect(window.position).to_have_text("Ln 5, Col 1")
 
     # Once the file shows, selecting a row is enough.
-    open_tab(dashboard, "Commands")
     dashboard.get_by_role("gridcell", name="waits.mlir:8").first.click()
     expect(window.page.locator(".active-line-number")).to_have_text("8")
+    dashboard.get_by_role("button", name="Open", exact=True).first.click()
+    expect(window.position).to_have_text("Ln 8, Col 1")
 
     window.command("View: Focus Problems (Errors, Warnings, Infos)")
     expect(window.problems.filter(has_text="mid_call_syncs")).to_contain_text("Ln 5")
     window.command("View: Toggle Panel Visibility")
+
+    # A stage of the selected kernel is fetched, and opens as an editor.
+    dashboard.get_by_role("button", name="LLVM IR").click()
+    dashboard.get_by_role("button", name="Open in an editor").click()
+    expect(window.tabs(".llvm.ll")).to_have_count(1)
+    expect(window.page.locator(".view-line").filter(has_text="define").first).to_be_visible()
 
 
 def test_a_saved_file_opens_in_the_theme_and_compares_with_a_source(window):
@@ -172,6 +212,7 @@ def test_a_saved_file_opens_in_the_theme_and_compares_with_a_source(window):
     window.open("base.insight")
     dashboard = window.dashboard
     open_tab(dashboard, "Device")
+    dashboard.get_by_text("Other properties").click()
     expect(dashboard.get_by_role("textbox", name="Description")).to_have_value(HOSTILE)
     expect(dashboard.locator("img, script")).to_have_count(0)
     expect(dashboard).to_have_attribute("data-theme", "light")
@@ -195,7 +236,7 @@ def test_a_compile_can_be_cancelled_and_no_process_is_left(window):
 
     def compilers():
         expect(window.status).to_contain_text("compiling")
-        return window.until(lambda: [one for up in window.pythons() for one in up.children(True)])
+        return window.until(lambda: window.processes(lambda words: "stuck.c" in " ".join(words)))
 
     running = compilers()
     window.status.get_by_role("button", name="Cancel").click()
@@ -243,19 +284,25 @@ def test_a_device_file_is_checked_and_completed(window):
     expect(window.tab).not_to_contain_class("dirty")
 
 
-def test_saving_the_devices_of_a_c_file_drops_none(window):
-    cpus = [ii.DeviceDesc(id, "CPU", MAX_VECTOR_WIDTH=128) for id in range(4)]
-    own = ii.SystemDesc(cpus[:2]).write(window.folder / "two.json")
-    other = ii.SystemDesc(cpus).write(window.folder / "four.json")
-    window.configure({"ireeInsight.device": "two.json", "ireeInsight.deviceId": 1})
+def test_a_save_of_devices_loses_none_and_a_change_to_their_file_moves_no_dashboard(window):
+    cpus = [ii.DeviceDesc(id, "CPU", MAX_VECTOR_WIDTH=128) for id in range(2)]
+    theirs = [ii.DeviceDesc(0, "CPU", "theirs", NUM_CORES=8)]
+    own = ii.SystemDesc(cpus).write(window.folder / "two.json")
+    other = ii.SystemDesc(theirs).write(window.folder / "other.json")
+    window.configure({"ireeInsight.device": "two.json"})
+    window.write("stays.c", PRODUCT)
     window.write("saves.c", PRODUCT)
+    window.open("stays.c")
+    expect(window.lenses).to_have_text([AT_128])
     dashboard = window.analyze("saves.c")
     open_tab(dashboard, "Device")
-    expect(dashboard.get_by_role("combobox", name="Device", exact=True)).to_have_value("1")
+    dashboard.get_by_role("combobox", name="Device", exact=True).select_option("1")
     enter(dashboard, "MAX_VECTOR_WIDTH", 256)
     expect(figure(dashboard, "Loads").first).to_have_text("8")
 
-    for file, expected in ((other, [128, 256, 128, 128]), (own, [128, 256])):
+    # Neither file gets the target, which is a setting.
+    wide = cpus[1].replace(MAX_VECTOR_WIDTH=256)
+    for file, expected in ((other, [*theirs, wide, cpus[0].replace(ID=2)]), (own, [cpus[0], wide])):
         before = file.read_text()
         dashboard.get_by_role("button", name="Save JSON").click()
         window.answer_dialog(file)
@@ -263,29 +310,42 @@ def test_saving_the_devices_of_a_c_file_drops_none(window):
         if file == other:
             window.page.get_by_role("button", name="Keep them").click()
         window.until(lambda file=file, before=before: file.read_text() not in ("", before))
-        assert [one["MAX_VECTOR_WIDTH"] for one in ii.SystemDesc.read(file)] == expected
+        assert [*ii.SystemDesc.read(file)] == expected
+
+    # The file now stands for device 1. The other source stays with device 0, and follows its width.
+    good = own.read_text().replace("128", "64")
+    assert "DEFAULT_DEVICE" in good
+    own.write_text(good)
+    expect(window.lenses).to_contain_text(["64-bit registers"])
+
+    own.write_text(good.replace('"CPU"', '"CUP"', 1))
+    expect(window.status).to_contain_text("two.json has an error, so the last good device stays")
+    window.status.get_by_role("button", name="Show problems").click()
+    expect(window.problems.filter(has_text="CUP")).to_contain_text("Ln 4")
+    expect(window.lenses).to_contain_text(["64-bit registers"])
+    expect(figure(dashboard, "Loads").first).to_have_text("8")
+    window.command("View: Toggle Panel Visibility")
 
 
 def test_an_export_keeps_the_measurement_and_warns_of_an_error(window):
     source = window.write("timed.mlir", DOUBLE.replace("?", "1000"))
     window.open("timed.mlir")
-    window.command("IREE Insight: Analyze")
-    dashboard = window.dashboard
-    open_tab(dashboard, "Device")
-    dashboard.get_by_role("button", name="Measure").first.click()
-    measured = figure(dashboard, MEASURED)
-    expect(measured).not_to_have_text("not measured")
-    time = measured.inner_text()
+    window.command("IREE Insight: Verify")
+    expect(window.notification("MLIR has no framework of its own")).to_be_visible()
+    window.command("IREE Insight: Benchmark")
+    expect(window.notification("timed.mlir: How fast is it?")).to_contain_text("a call")
+    headline = block(window.dashboard, "headline")
+    expect(headline).to_contain_text("measured")
+    time = figure(headline, "Time").inner_text()
 
     def holds_the_measurement(report):
-        return f'"label":"{MEASURED}","value":"{time}"' in report
+        return f'"answer":"{time} a call"' in report
 
     # From the source's editor, into a folder that is not there.
     window.lines.first.click()
     window.command("IREE Insight: Export report")
     assert holds_the_measurement(window.export("reports/timed.html"))
     expect(window.notification("Wrote timed.html")).to_be_visible()
-    expect(measured).to_have_text(time)
 
     source.write_text(BROKEN)
     expect(window.status).to_contain_text("could not be analyzed")
@@ -298,22 +358,8 @@ def test_an_export_keeps_the_measurement_and_warns_of_an_error(window):
     # The source is as it was, so the new analysis has the measurement too.
     source.write_text(DOUBLE.replace("?", "1000"))
     expect(window.status).to_be_hidden()
-    expect(measured).to_have_text(time)
+    expect(figure(headline, "Time")).to_have_text(time)
     window.command("Notifications: Clear All Notifications")
-
-
-def test_the_dashboard_s_buttons_export_and_copy_what_is_on_screen(window):
-    window.write("buttons.mlir", DOUBLE)
-    dashboard = window.analyze("buttons.mlir")
-    enter(dashboard, "arg0_dim0", 3000)
-    dashboard.get_by_role("button", name="Export", exact=True).click()
-    assert '"value":"3 ms"' in window.export("buttons.html")  # 6 MB at 2 GB/s
-    expect(window.notification("Wrote buttons.html")).to_be_visible()
-    window.command("Notifications: Clear All Notifications")
-
-    window.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    dashboard.get_by_role("button", name="Copy as Python").click()
-    window.until(lambda: "3000" in window.page.evaluate("navigator.clipboard.readText()"))
 
 
 def test_a_lens_brings_its_own_tree_into_view(window):
@@ -327,6 +373,9 @@ def test_a_lens_brings_its_own_tree_into_view(window):
         expect(tree).to_contain_text(f"{title}, node by node")
         expect(tree).to_be_in_viewport(ratio=0.9)
         open_tab(window.dashboard, "Details")
+    open_tab(window.dashboard, "Expressions")
+    block(window.dashboard, "expressions").get_by_role("gridcell", name="two.c:6").dblclick()
+    expect(window.position).to_have_text("Ln 6, Col 1")
 
 
 def test_lenses_follow_a_header_of_any_name_that_another_program_writes(window):
@@ -384,7 +433,7 @@ def test_a_reload_brings_back_each_dashboard_once_with_its_edits(window):
     dashboard = window.analyze("kept.mlir")  # Its tab hides the first dashboard.
     enter(dashboard, "arg0_dim0", 1000)
     open_tab(dashboard, "Device")
-    enter(dashboard, BANDWIDTH, 1)
+    enter_property(dashboard, BANDWIDTH, 1)
     expect(figure(dashboard, "Predicted time")).to_have_text("2 ms")
 
     window.reload()

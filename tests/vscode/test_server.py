@@ -95,7 +95,7 @@ def written(path, text):
 
 
 def test_it_greets_with_the_views_and_the_extension_s_protocol(server):
-    assert server.hello["bundle"] == {"script": bundle.script(), "style": bundle.style()}
+    assert server.hello["bundle"] == {"script": bundle.script()}
     assert f"PROTOCOL = {PROTOCOL};" in (EXTENSION / "src/protocol.ts").read_text("utf-8")
     manifest = json.loads((EXTENSION / "package.json").read_text("utf-8"))
     assert (server.hello["protocol"], server.hello["version"]) == (PROTOCOL, manifest["version"])
@@ -321,6 +321,14 @@ def test_a_typo_in_the_device_file_is_an_error_there_and_the_last_good_device_st
     assert (problem["file"], problem["line"], problem["severity"]) == (str(path), line, "error")
     assert cause in problem["message"]
     assert server.figure(36, "header", "Loads") == "8"
+
+
+def test_a_command_that_cannot_run_is_told_why(server, folder):
+    server.ask("open", view=37, files=[written(folder / "a.mlir", DOUBLE)], shown=False)
+    card = server.ask("cards", view=37)["cards"]["tune"]
+    assert (card["controls"], card["text"]) == ([], f"Set {DIM} first.")
+    server.ask("open", view=38, files=[written(folder / "p.c", PRODUCT)], shown=False)
+    assert "not matrix code" in server.refusal("cards", view=38)["message"]
 
 
 def test_ir_with_no_debug_info_opens_but_has_no_line_for_a_lens(server):

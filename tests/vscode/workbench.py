@@ -121,6 +121,7 @@ class Window:
         self.lines = page.locator(".editor-instance .view-line")
         self.lenses = page.locator(".codelens-decoration a")
         self.problems = page.locator(".markers-panel .monaco-list-row")
+        self.status_bar = page.locator(".statusbar")
         self.tab = page.locator(".editor-group-container.active .tab.active")
 
     def write(self, name, content):
@@ -238,6 +239,11 @@ class Window:
         expect(settings).to_be_hidden()
         return value
 
+    def title_button(self, name):
+        return self.page.locator(".editor-group-container.active .editor-actions").get_by_role(
+            "button", name=name
+        )
+
     def tabs(self, text):
         return self.page.locator(".tabs-container .tab").filter(has_text=text)
 
@@ -272,12 +278,16 @@ class Window:
     def status(self):
         return self.webview.locator("body > aside")
 
-    def pythons(self):
+    def processes(self, is_wanted):
+        """Those below the editor, by the words of their command."""
         found = []
         for child in self.server.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                found += [child] if child.cmdline()[-2:] == ["iree_insight", "serve"] else []
+                found += [child] if is_wanted(child.cmdline()) else []
         return found
+
+    def pythons(self):
+        return self.processes(lambda words: words[-2:] == ["iree_insight", "serve"])
 
     def until(self, check):
         """Playwright serves the page's requests only while it waits."""

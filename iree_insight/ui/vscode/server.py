@@ -32,7 +32,7 @@ from iree_insight.ui.core.export import render_html
 from iree_insight.ui.core.handler import Handler, failure
 from iree_insight.ui.device.editing import DeviceState, Editing
 from iree_insight.ui.matrix.state import State as MatrixState
-from iree_insight.ui.vscode import device_files, device_setting, marks
+from iree_insight.ui.vscode import device_files, device_setting, marks, runs
 from iree_insight.ui.vscode.device_saving import DeviceSaver
 from iree_insight.ui.vscode.device_setting import HeldDevice
 
@@ -126,7 +126,7 @@ class Server:
     def serve(self, requests: BinaryIO) -> None:
         """Returns when the input has ended, and the compilers that were running are gone."""
         before = set(threading.enumerate())
-        views = {"script": bundle.script(), "style": bundle.style()}
+        views = {"script": bundle.script()}
         self._send({"hello": {"protocol": PROTOCOL, "version": __version__, "bundle": views}})
         for line in requests:
             try:
@@ -192,6 +192,8 @@ class Server:
             case "inspect":
                 handler = view.opened()
                 return marks.of(handler.state, view.files[0]) | {"choices": _choices(handler)}
+            case "cards":
+                return runs.cards(view.opened())
             case "triage":
                 if view.failed is None:
                     raise InsightError("No compile has failed since Python started. Try again.")
@@ -236,6 +238,8 @@ class Server:
         try:
             restored = _choices(view.handler) if view.handler else request.choices
             _restore(handler, restored)
+            if view.handler:
+                runs.carry_tuning(view.handler, handler)
             if request.shown:
                 process.report("building the dashboard")
                 handler.document()

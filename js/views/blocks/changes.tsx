@@ -4,7 +4,7 @@ import { Fragment } from "preact";
 import { useState } from "preact/hooks";
 import type { ChangeGroup } from "../schema";
 import type { Store } from "../store";
-import { goToSource, pick } from "./picks";
+import { pick } from "./picks";
 import { OwnOrigin, Source } from "./source";
 
 interface ChangesProps {
@@ -40,7 +40,7 @@ export function Changes({ heads, groups, store, dark }: ChangesProps) {
             .slice(0, shown)
             .map(({ change, effect, a, b, place, source, origin_id }, index) => (
               <Fragment key={index}>
-                <tr onDblClick={() => goToSource(store, { source, origin_id })}>
+                <tr>
                   <th scope="row">
                     <p>
                       <strong>{change}</strong> {effect}

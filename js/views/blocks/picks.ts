@@ -15,14 +15,28 @@ const CLICKED = "picked-origin";
 const keyOf = (store: Store) => `picked:${store.tab}`;
 
 export function pick(store: Store, picked: Pick): void {
+  clicked.set(store, picked.choice);
   store.select(picked.choice);
   store.remember(keyOf(store), picked);
   store.remember(CLICKED, store.selection.origin_id);
 }
 
-/** What a double click does, where the host has an editor. */
-export function goToSource({ host }: Store, choice: Choice): void {
-  if (choice.source || choice.expression) host.goTo?.(choice);
+/** What the last single click chose. */
+const clicked = new WeakMap<Store, Choice>();
+
+/**
+ * A double click goes to the source of what its first click chose. That click can move the rows,
+ * so the second may be on anything.
+ */
+export function followDoubleClicks(element: HTMLElement, store: Store): void {
+  element.addEventListener("mousedown", ({ detail }) => detail < 2 && clicked.delete(store), true);
+  function onClick(event: MouseEvent) {
+    const choice = clicked.get(store);
+    if (event.detail !== 2 || !(choice?.source || choice?.expression)) return;
+    event.stopPropagation();
+    store.host.goTo?.(choice);
+  }
+  element.addEventListener("click", onClick, true);
 }
 
 function isSetByProgram(store: Store): boolean {

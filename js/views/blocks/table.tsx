@@ -12,7 +12,7 @@ import type { Sort, TableBlock, TableColumn } from "../schema";
 import type { Store } from "../store";
 import { GridCell, Totals } from "./cells";
 import { tableIn } from "./layers";
-import { goToSource, pick, picked, useShowsPick } from "./picks";
+import { pick, picked, useShowsPick } from "./picks";
 import { cell, csv, filterRows, largest, sortRows } from "./rows";
 import { useVirtualRows } from "./virtual";
 import { track } from "./widths";
@@ -194,7 +194,6 @@ export function Table({ block, store }: Props<TableBlock>) {
                 aria-selected={isSelected(row)}
                 style={{ top: `${start}px` }}
                 onClick={() => choose(row)}
-                onDblClick={() => goToSource(store, choiceOf(row))}
               >
                 {shown.map((column, at) => (
                   <GridCell

@@ -33,8 +33,8 @@ function make<K extends keyof HTMLElementTagNameMap>(tag: K, ...children: (Node 
   return element;
 }
 
-function load({ script, style }: Bundle): void {
-  document.head.append(make("style", style), Object.assign(make("script", script), { nonce }));
+function load({ script }: Bundle): void {
+  document.head.append(Object.assign(make("script", script), { nonce }));
   receive = ireeInsight.webview(main, {
     send: (request) => vscode.postMessage({ request }),
     reveal: (file, line) => vscode.postMessage({ reveal: { file, line } }),

@@ -5,6 +5,7 @@ import { SHOW_EXPRESSION } from "./marks";
 import { SAVED_EDITOR } from "./memory";
 import { plain } from "./panel";
 import { exportReport } from "./report";
+import type { Run } from "./runs";
 import type { Session } from "./session";
 import type { Sessions } from "./sessions";
 
@@ -41,13 +42,34 @@ export function registerCommands(sessions: Sessions): vscode.Disposable[] {
     panel.view.dispose();
   }
 
-  /** An analysis that is up to date is exported as it stands, with no new compile. */
-  async function exportActive(): Promise<void> {
-    const file = activeInput();
+  /** The session that a command is for. One that is up to date is used with no new compile. */
+  async function current(given?: unknown): Promise<Session | undefined> {
+    // A dashboard's title passes an address of its own, which is no file.
+    const clicked = given instanceof vscode.Uri && given.scheme === "file" ? given : undefined;
+    if (!clicked && sessions.active) return sessions.active;
+    const file = clicked?.fsPath ?? activeInput();
     const shown = [...sessions.all].filter(({ panel }) => panel?.view.visible);
     const beside = file ? sessions.find([file]) : shown.length === 1 ? shown[0] : undefined;
-    const session = sessions.active ?? (beside?.panel ? beside : await analyze());
+    return beside?.panel ? beside : analyze(clicked);
+  }
+
+  async function exportCurrent(): Promise<void> {
+    const session = await current();
     if (session) await exportReport(session);
+  }
+
+  function starter(run: Run) {
+    return async (given?: unknown) => {
+      const session = await current(given);
+      session?.panel?.view.reveal();
+      await session?.runs.start(run);
+    };
+  }
+
+  function stopTuning(): void {
+    const { active } = sessions;
+    const tuning = [...sessions.all].filter(({ runs }) => runs.isTuning);
+    for (const { runs } of active?.runs.isTuning ? [active] : tuning) runs.stop();
   }
 
   async function showExpression(id: unknown, expression: unknown): Promise<void> {
@@ -64,7 +86,12 @@ export function registerCommands(sessions: Sessions): vscode.Disposable[] {
     "ireeInsight.menu.analyze": analyze,
     "ireeInsight.menu.compare": compare,
     "ireeInsight.swap": swap,
-    "ireeInsight.export": exportActive,
+    "ireeInsight.export": exportCurrent,
+    "ireeInsight.verify": starter("verify"),
+    "ireeInsight.benchmark": starter("measure"),
+    "ireeInsight.tune": starter("tune"),
+    "ireeInsight.stop": stopTuning,
+    "ireeInsight.writeFolder": starter("write"),
     "ireeInsight.cancel": () => {
       for (const session of sessions.all) session.cancel();
     },

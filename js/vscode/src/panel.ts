@@ -52,7 +52,7 @@ export class Panel {
     const old = this.bundle;
     this.bundle = bundle;
     if (!old) this.post({ bundle });
-    else if (old.script !== bundle.script || old.style !== bundle.style) this.reload();
+    else if (old.script !== bundle.script) this.reload();
   }
 
   show(status: Status | null): void {

@@ -1,13 +1,12 @@
 /** The JSON lines of `iree_insight/ui/vscode/server.py`, and the messages of the extension's own page. */
 import type { Choice, Edit, Request } from "../../views/document";
-import type { Patch, ShownTriage } from "../../views/schema";
+import type { CardBlock, Patch, ShownTriage } from "../../views/schema";
 
 export const PROTOCOL = 3;
 
 /** The views, as the installed Python package has them. */
 export interface Bundle {
   script: string;
-  style: string;
 }
 
 export interface Hello {
@@ -66,6 +65,13 @@ export interface DeviceSave {
   kept: string | null;
 }
 
+/** The Overview's cards, whether there is a tuning to write, and the folder that was last written. */
+export interface Cards {
+  cards: Record<"verify" | "measure" | "tune", CardBlock>;
+  can_write: boolean;
+  written: string;
+}
+
 export interface Refusal {
   message: string;
   log?: string;
@@ -88,6 +94,8 @@ export interface Methods {
   /** The result is null during a drag. `choices` holds the state value, which only Python reads. */
   edit: [{ view: number; edit: Edit }, { choices: Edit[] } | null];
   inspect: [{ view: number }, Marks & { choices: Edit[] }];
+  /** This is refused unless the view is of one model. */
+  cards: [{ view: number }, Cards];
   /** Lists all that stops the compile with which the view last failed to open. */
   triage: [{ view: number }, ShownTriage];
   /** Writes the report to the one file. */

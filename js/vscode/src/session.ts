@@ -11,6 +11,7 @@ import { Panel, plain } from "./panel";
 import type { Action, Kept, Problem, Refusal, Status } from "./protocol";
 import { type Client, clientId, type Python } from "./python";
 import { exportReport } from "./report";
+import { Runs } from "./runs";
 import { openSettings, settingsFor } from "./settings";
 import { Watcher } from "./watcher";
 
@@ -24,6 +25,8 @@ export interface Surroundings {
   dist: vscode.Uri;
   /** Tells of a failure that has no panel to show in. */
   warn(failure: PythonFailure): void;
+  /** A run of the model has begun or ended. */
+  runsChanged(): void;
   /** Keeps the dashboard's state over a reload of the window. */
   remember(kept: Kept): void;
 }
@@ -35,6 +38,7 @@ export class Session implements Client, vscode.Disposable {
   opened = Promise.resolve(false);
   /** Whether the latest compile has told which files it read. One that fails does not. */
   knowsReads = false;
+  readonly runs: Runs;
 
   /** The child in which this view is open. */
   private child: Child | undefined;
@@ -48,6 +52,8 @@ export class Session implements Client, vscode.Disposable {
   private settings = "";
   /** The source no longer compiles, so the marks of the older analysis would mislead. */
   private broken = false;
+  /** The device file or a setting has changed, and the refresh waits for a run to end. */
+  private outdated = false;
   /** The device file's error, while the last good device stands in for it. */
   private deviceProblem: Problem | null = null;
   /** The page sends no other edit until it has the answer to this one. */
@@ -60,6 +66,17 @@ export class Session implements Client, vscode.Disposable {
     public kept: Kept,
   ) {
     around.python.add(this);
+    this.runs = new Runs({
+      title: this.title,
+      isVisible: () => this.panel?.view.visible ?? false,
+      show: (block) => this.panel?.scrollTo({ tab: "overview", block }),
+      cards: async () => (await this.analyzed()).request("cards", { view: this.id }),
+      edit: (edit) => this.edit(edit),
+      changed: () => {
+        around.runsChanged();
+        if (this.outdated) this.refreshAfterRuns();
+      },
+    });
   }
 
   get title(): string {
@@ -84,6 +101,7 @@ export class Session implements Client, vscode.Disposable {
   }
 
   refresh(): void {
+    this.outdated = false;
     this.running?.abort();
     const running = new AbortController();
     this.running = running;
@@ -113,10 +131,11 @@ export class Session implements Client, vscode.Disposable {
   /** Refreshes if a setting that says how to compile has changed. */
   followSettings(): void {
     const now = settingsFor(this.files[0], this.around.python.folder);
-    if (JSON.stringify(now) !== this.settings) this.refresh();
+    if (JSON.stringify(now) !== this.settings) this.refreshAfterRuns();
   }
 
   cancel(): void {
+    this.runs.stop();
     if (!this.running) return;
     this.running.abort();
     this.panel?.show({ tone: "idle", title: "Cancelled", actions: ["retry"] });
@@ -156,12 +175,15 @@ export class Session implements Client, vscode.Disposable {
   receive(patch: Patch): void {
     if (patch.ack) this.unanswered = undefined;
     else if (!patch.document && !patch.tasks?.length) this.inspectSoon(); // A task has finished.
+    this.runs.follow(patch);
     this.panel?.post({ patch });
     this.panel?.follow(patch);
   }
 
   lost(failure?: PythonFailure): void {
     this.child = undefined;
+    this.outdated = false;
+    this.runs.lose();
     if (!failure) {
       this.refresh();
       return;
@@ -172,6 +194,8 @@ export class Session implements Client, vscode.Disposable {
 
   dispose(): void {
     this.running?.abort();
+    this.outdated = false;
+    this.runs.dispose();
     this.unwatch();
     clearTimeout(this.settling);
     this.asked?.request("close", { view: this.id }).catch(() => {});
@@ -186,7 +210,8 @@ export class Session implements Client, vscode.Disposable {
     this.settings = JSON.stringify(settings);
     const device = settings.device ? [resolve(around.python.folder, `${settings.device}`)] : [];
     this.unwatch();
-    this.watch([...files, ...device, ...this.reads]);
+    this.watch([...files, ...this.reads]);
+    this.watchers.push(new Watcher(device, () => this.refreshAfterRuns()));
     this.knowsReads = false;
 
     const child = await around.python.child();
@@ -213,6 +238,19 @@ export class Session implements Client, vscode.Disposable {
     if (isNew && this.unanswered) void this.edit(this.unanswered);
     if (this.panel?.isEmpty) void this.edit({ edit: "sync" });
     await this.inspect();
+  }
+
+  /** The child, once it has the analysis of the source as it is now. */
+  private async analyzed(): Promise<Child> {
+    while (this.running) await this.opened;
+    if ((await this.opened) && this.child) return this.child;
+    throw new Error(`${this.title} has not been analyzed. Its dashboard says why.`);
+  }
+
+  /** A refresh ends the runs, which only a change to the model itself is worth. */
+  private refreshAfterRuns(): void {
+    this.outdated = true;
+    if (!this.runs.isBusy) this.refresh();
   }
 
   /** The dashboard's button does what the command does. The page still needs an answer. */

@@ -14,6 +14,7 @@ import { codeLensMode, openSettings, SECTION } from "./settings";
 /** The open tab and the scroll position live in the page. */
 export const PANEL_OPTIONS = { retainContextWhenHidden: true, enableFindWidget: true };
 
+const MODEL = /\.(onnx|pt2|mlir|mlirbc)$/i;
 const C_SOURCE = /\.(c|cc|cpp|cxx)$/i;
 const C_HEADERS = "**/*.{h,hh,hpp,hxx,inl,inc,ipp,tpp}";
 const MATRIX_CODE = /\bmatrix_type\b|\b__builtin_matrix_/;
@@ -86,18 +87,14 @@ export class Sessions {
     const title = this.memory.get(files)?.title ?? this.titleOf(session);
     if (view.viewType === DASHBOARD) view.title = title;
     this.memory.keep({ files, title, ...session.kept });
-    const followFocus = () => {
-      const comparing = this.active?.files.length === 2;
-      vscode.commands.executeCommand("setContext", "ireeInsight.comparing", comparing);
-    };
-    view.onDidChangeViewState(followFocus);
+    view.onDidChangeViewState(() => this.setContext());
     view.onDidDispose(() => {
       session.detach();
-      followFocus();
+      this.setContext();
       this.followEditors();
     });
     session.attach(view);
-    followFocus();
+    this.setContext();
     return session;
   }
 
@@ -109,6 +106,19 @@ export class Sessions {
   async stop(): Promise<void> {
     this.subscriptions.dispose();
     await Promise.all([...this.pythons.values()].map((python) => python.stop()));
+  }
+
+  /** For the `when` clauses of package.json. */
+  private setContext(): void {
+    const { files = [], runs } = this.active ?? {};
+    const context = {
+      comparing: files.length === 2,
+      model: files.length === 1 && MODEL.test(files[0] ?? ""),
+      tuning: runs?.isTuning ?? false,
+    };
+    for (const [name, value] of Object.entries(context)) {
+      vscode.commands.executeCommand("setContext", `ireeInsight.${name}`, value);
+    }
   }
 
   private pythonFor(file: string): Python {
@@ -126,6 +136,7 @@ export class Sessions {
       marks,
       dist,
       warn: (failure) => this.warn("Matrix costs cannot be shown", failure),
+      runsChanged: () => this.setContext(),
       remember(kept) {
         const entry = memory.get(files);
         if (entry) memory.keep({ ...entry, ...kept });
