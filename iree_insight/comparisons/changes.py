@@ -13,11 +13,15 @@ from iree_insight.units import format_bytes
 
 @dataclass(eq=False)
 class Change:
-    """The items `a` became the items `b`. `deltas` leaves out the figures that stay the same."""
+    """The items `a` became the items `b`. `deltas` leaves out the figures that stay the same.
+
+    `partners` are the two that were matched. The rest are neighbours, perhaps in other layers.
+    """
 
     change: str
     a: Sequence[Item]
     b: Sequence[Item]
+    partners: tuple[Item, Item] | None = None
     deltas: dict[str, int | None] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -34,7 +38,10 @@ class Change:
     @property
     def subject(self) -> Item:
         """The item that names the change: the new one, or the one that was split or removed."""
-        return self.a[0] if self.change in ("removed", "split") else self.b[0]
+        is_old = self.change in ("removed", "split")
+        if self.partners:
+            return self.partners[0 if is_old else 1]
+        return self.a[0] if is_old else self.b[0]
 
     @property
     def moved_bytes(self) -> int:
@@ -86,9 +93,9 @@ def _of_group(a: Side, b: Side, name: str) -> Iterator[Change]:
     for old, new in pairs.items():
         olds, news = fused.get(old, [old]), split.get(new, [new])
         if len(olds) != len(news):
-            yield Change("fused" if len(olds) > len(news) else "split", olds, news)
+            yield Change("fused" if len(olds) > len(news) else "split", olds, news, (old, new))
         elif olds[1:] or old.identity != new.identity or old.effects != new.effects:
-            yield Change("resized" if _is_resized(old, new) else "changed", olds, news)
+            yield Change("resized" if _is_resized(old, new) else "changed", olds, news, (old, new))
     yield from (Change("removed", [item], []) for item in removed)
     yield from (Change("added", [], [item]) for item in added)
 

@@ -1,6 +1,6 @@
 """A side's generated code, as one more group of items and the two figures that they add up to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 
 from iree_insight.comparisons.side import Item, Side, Total
@@ -9,8 +9,16 @@ from iree_insight.program.codegen import KernelCode
 from iree_insight.program.schema import Program
 
 
-def with_code(side: Side, program: Program, codes: Sequence[KernelCode]) -> Side:
-    kernels = {one.id: item for one, item in zip(program.kernels, side.kernels, strict=True)}
+def with_code(
+    side: Side, program: Program, codes: Sequence[KernelCode], kept: Collection[Hashable]
+) -> Side:
+    """A kernel whose code is `kept` on both sides is known by that, whichever layers now run it."""
+    kernels = {
+        one.id: replace(item, place=item.place._replace(content=item.code))
+        if item.code in kept
+        else item
+        for one, item in zip(program.kernels, side.kernels, strict=True)
+    }
     items = [_item(one, kernels.get(one.kernel)) for one in codes]
     totals = {key: _total(key, items, codes) for key in CODE}
     return replace(side, totals={**side.totals, **totals}, groups={**side.groups, "code": items})

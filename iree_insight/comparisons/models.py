@@ -4,21 +4,23 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, takewhile
 
 from iree_insight.comparisons.estimates import CallEstimates
 from iree_insight.comparisons.generated_code import with_code
 from iree_insight.comparisons.side import Item, Place, Side, Total
 from iree_insight.cost.devices import device_for
+from iree_insight.frames.codegen import first_dispatches
 from iree_insight.frames.commands import allocation_frame, command_frame, known
 from iree_insight.frames.constants import constant_index
 from iree_insight.frames.metrics import PROCESS
-from iree_insight.frames.sources import provenance_facts, sources_of
+from iree_insight.frames.sources import NO_LAYER, provenance_facts, sources_of
 from iree_insight.frames.summary import amounts
 from iree_insight.interpret import memory
 from iree_insight.interpret.dataflow import dataflow
 from iree_insight.interpret.execution import Amount, combined, length
 from iree_insight.interpret.process_memory import resident
+from iree_insight.interpret.values import Resource
 from iree_insight.model.codegen import known_kernel_codes
 from iree_insight.model.invocation import Invocation
 from iree_insight.program.schema import Constant, Kernel, Program, Submission, Sync
@@ -50,7 +52,8 @@ def sides(a: Invocation, b: Invocation) -> tuple[Side, Side]:
     )
     old, new = known_kernel_codes(a.model), known_kernel_codes(b.model)
     if old is not None and new is not None:
-        return with_code(first, a.program, old), with_code(second, b.program, new)
+        kept = {one.code for one in first.kernels} & {one.code for one in second.kernels}
+        return with_code(first, a.program, old, kept), with_code(second, b.program, new, kept)
     return first, second
 
 
@@ -132,6 +135,8 @@ class _Reader:
             line = self.program.line_texts.get(origin.file, {}).get(origin.line, "")
             exact = _NUMBERED_VALUE.sub("", line).strip()
             stem = _SIZES.sub("", exact)
+        if not origin.names and origin.layer:  # One line serves every instance of a module.
+            exact, stem = f"{origin.layer}|{exact}", f"{origin.layer}|{stem}"
         content = frozenset(self.weights_read.get(index, ()) if index else ())
         return Place(
             sources.labels[index], sources.layers[index], exact, stem, content, sources.ids[index]
@@ -152,12 +157,14 @@ class _Reader:
         text = _REDUNDANT.sub("", text)
         if any(op.encoded for op in kernel.tensor_ops) and kernel.kind not in ("pack", "unpack"):
             text += " (data-tiled)"
+        first = first_dispatches(self.execution).get(kernel.id)
+        origin = 0 if first is None else self.program.commands[first].origin
         return Item(
             "kernel",
             kernel.symbol,
             text,
             {"executables": 1},
-            place=self.place(kernel.origin),
+            place=self.place(origin or kernel.origin),
             kind=kernel.kind,
             form=str(tensor_ops),
             size=str(tensors),
@@ -247,7 +254,7 @@ class _Reader:
         alive: Counter[int] = Counter()
         for life in peak.alive:
             alive[life.site] += life.size
-        table = allocation_frame(self.invocation.execution)
+        table, users = allocation_frame(self.invocation.execution), self._layers_of_buffers()
         for index, formula in zip(
             table["allocation_id"], table["size_expr"].fillna(""), strict=True
         ):
@@ -266,11 +273,20 @@ class _Reader:
                 f"{site.lifetime} buffer",
                 _size_text(runs.largest(length)) + _repeats(times) + when,
                 effects,
-                place=self.place(site.origin),
+                place=_among(self.place(site.origin), users[index]),
                 kind=site.lifetime,
                 size=(formula if size is None else size, times),
             )
             yield f"{phase} allocations", item
+
+    def _layers_of_buffers(self) -> dict[int, set[str]]:
+        """For each allocation, the layers whose commands bind it."""
+        found, layers = defaultdict(set), sources_of(self.program).layers
+        for index in self.commands:
+            for resource, *_ in self.execution.sample(index).ranges:
+                for buffer in resource.buffers if isinstance(resource, Resource) else ():
+                    found[buffer.site].add(layers[self.program.commands[index].origin])
+        return found
 
     def _waits(self) -> Iterator[tuple[str, Item]]:
         program, execution = self.program, self.execution
@@ -280,6 +296,21 @@ class _Reader:
             if times != 0 and execution.run_phase(site.function) == "call":
                 text, place = what + _repeats(times), self.place(site.origin)
                 yield what, Item(what, what, text, {f"{what}s": times}, place=place, size=times)
+
+
+def _among(place: Place, layers: set[str]) -> Place:
+    """IREE gives a buffer the location of one of its tensors, though several layers may share it.
+
+    It then belongs to the layer that holds them all, and a source in any other layer is dropped.
+    """
+    if len(layers) < 2:
+        return place
+    levels = zip(*(layer.split("/") for layer in layers), strict=False)
+    shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
+    layer = "/".join(shared) or NO_LAYER
+    return (
+        place if layer == place.layer else place._replace(label=None, origin_id=None, layer=layer)
+    )
 
 
 def _total(amount: Amount) -> Total:
