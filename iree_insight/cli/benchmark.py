@@ -49,6 +49,7 @@ def command(
     """Time a model beside its framework, and show which layers lose the time."""
     from iree_insight.analysis.opening import open_model
     from iree_insight.cli.output import plain, print_frame
+    from iree_insight.frames.sources import sources_of
     from iree_insight.verify.results import benchmark_of
 
     file = Path(against) if against and Path(against).suffix else None
@@ -59,13 +60,13 @@ def command(
     if save:
         analysis.save(save)
     if format == "table" and (result := benchmark_of(analysis._invocation)):
-        _print(result)
+        _print(result, sources_of(analysis._invocation.program).layer_titles())
     else:
         print_frame(rows, format)
         click.echo(plain(rows.attrs["summary"]).plain, err=True)
 
 
-def _print(result: "Benchmark") -> None:
+def _print(result: "Benchmark", titles: dict[str, str]) -> None:
     from iree_insight.cli.output import console, plain, table
     from iree_insight.units import format_seconds
 
@@ -74,7 +75,9 @@ def _print(result: "Benchmark") -> None:
     for one in result.layers[:_ROWS_SHOWN]:
         times = ("?" if s is None else format_seconds(s) for s in (one.iree_s, one.reference_s))
         ratio = f"{one.ratio:,.1f}×" if one.ratio else "–"
-        shown.add_row(plain(one.layer), plain(", ".join(one.ops[:3])), *times, ratio)
+        shown.add_row(
+            plain(titles.get(one.layer, one.layer)), plain(", ".join(one.ops[:3])), *times, ratio
+        )
     console().print(plain(result.headline), end="\n\n", soft_wrap=True)
     console(wrap=False).print(shown)
     if hidden := len(result.layers[_ROWS_SHOWN:]):

@@ -255,5 +255,6 @@ def layer_frame(execution: Execution) -> pd.DataFrame:
         elif command == "copy":
             sums[3].append(moved)
     names = ("constant_bytes", "parameter_bytes", "dispatches", "copy_bytes", "flops")
-    rows = [(layer, *map(work.total, sums)) for layer, sums in parts.items()]
-    return frame({"layer": str, **dict.fromkeys(names, int)}, rows)
+    classes = execution.program.layer_classes
+    rows = [(layer, *map(work.total, sums), classes.get(layer)) for layer, sums in parts.items()]
+    return frame({"layer": str, **dict.fromkeys(names, int), "layer_class": str}, rows)

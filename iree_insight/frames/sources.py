@@ -62,7 +62,19 @@ class Sources:
         if self._program.provenance.format != "pt2" or origin.layer in (None, TOP_LAYER):
             return line
         # One line serves every instance of a module, so the path tells them apart.
-        return " in ".join(filter(None, (line, str(origin.layer).replace("/", "."))))
+        return " in ".join(
+            filter(None, (line, self.layer_title(str(origin.layer)).replace("/", ".")))
+        )
+
+    def layer_title(self, layer: str) -> str:
+        """A member of a `Sequential` or a list has only a number, so it is shown with its class."""
+        kind = self._program.layer_classes.get(layer)
+        return f"{layer} ({kind})" if kind and layer.rpartition(".")[2].isdecimal() else layer
+
+    def layer_titles(self) -> dict[str, str]:
+        """Those that say more than their layers do."""
+        titles = {layer: self.layer_title(layer) for layer in self._program.layer_classes}
+        return {layer: title for layer, title in titles.items() if title != layer}
 
     def nodes(self, command: Command) -> str | None:
         """All that was fused into a command, or what its origin names if that was not recorded."""

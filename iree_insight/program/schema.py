@@ -414,6 +414,8 @@ class Program(_Record, frozen=True, dict=True):
     expressions: tuple[Expression, ...]
     constants: tuple[Constant, ...]
     variables: tuple[Variable, ...]
+    layer_classes: dict[str, str] = {}
+    """The class of each layer that is a PyTorch module."""
 
     @property
     def has_state(self) -> bool:

@@ -493,6 +493,7 @@ export interface GraphBlock {
   critical: Array<number>;
   timed: boolean;
   basis: "measured" | "code" | "rough";
+  layer_titles: Record<string, string>;
 }
 
 /** A kernel's operations a byte and a second, under one sloped roof and one level roof. */

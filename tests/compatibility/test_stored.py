@@ -80,6 +80,14 @@ def test_stored_code_and_history_answer_without_the_model():
     assert len(loaded.history(0))
 
 
+def test_a_stored_breakdown_answers_without_the_model():
+    loaded = ii.load(SAMPLES / "analysis-breakdown-1.insight")
+    [id] = loaded.commands.query("command == 'dispatch' and phase == 'call'")["command_id"]
+    assert loaded.breakdown(id).set_index("op").compute_ops["multiply"] >= 8 * 16 * 16 / 8
+    assert 'extern "C"' in loaded.ir(id, "cpp")
+    assert loaded.layers.set_index("layer").layer_class["0"] == "Linear"
+
+
 def test_a_stored_verdict_and_benchmark_answer_without_the_model():
     loaded = ii.load(SAMPLES / "analysis-verified-1.insight")
     [(_, row)] = loaded.verification.query("status == 'diverges'").iterrows()

@@ -83,6 +83,7 @@ def _results():
         "analysis-regions": ii.analyze("regions.mlir", device=_BOARD),
         "analysis-attached": _attached(),
         "analysis-code": _with_code(),
+        "analysis-breakdown": _with_a_breakdown(),
         "analysis-verified": _verified(),
         "analysis-programs": _programs(),
         "analysis-call": _with_a_whole_call(),
@@ -153,6 +154,21 @@ def _programs():
             node.meta.pop("stack_trace", None)
         torch.export.save(program, f"{name}.pt2")
     return ii.analyze({"prefill": "prefill.pt2", "decode": "decode.pt2"}, device=_DESKTOP)
+
+
+def _with_a_breakdown():
+    """A layer with its class, and the breakdown of its linked kernel."""
+    import torch
+
+    model = torch.nn.Sequential(torch.nn.Linear(16, 16, bias=False))
+    program = torch.export.export(model, (torch.ones(8, 16),))
+    for node in program.graph.nodes:  # It would name the folder that torch is installed in.
+        node.meta.pop("stack_trace", None)
+    torch.export.save(program, "sequential.pt2")
+    a = ii.analyze("sequential.pt2", device=_DESKTOP, rewrites="linked-kernels")
+    for id in a.commands.query("command == 'dispatch'")["command_id"]:
+        a.breakdown(id)
+    return a
 
 
 def _with_a_whole_call():

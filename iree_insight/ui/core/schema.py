@@ -437,6 +437,7 @@ class GraphBlock(BlockBase):
     critical: list[int]
     timed: bool
     basis: TimeBasis
+    layer_titles: dict[str, str]
 
 
 class RooflinePoint(TypedDict):

@@ -65,11 +65,13 @@ def treemap(
     *,
     noun: str,
     legend: Mapping[str, str],
+    titles: Mapping[str, str] | None = None,
     **placing: Unpack[Placing],
 ) -> Block:
     """A click on a layer selects it and clears the leaves' facets. Needs one leaf or more.
 
     The views cut each label, and add as many of its lines in `meta` as its cell has room for.
+    A layer is shown under its entry in `titles`, if it has one.
     """
     root = _tree(leaves)
     total = root.bytes
@@ -88,7 +90,7 @@ def treemap(
 
     def add_leaf(leaf: Leaf, parent: str) -> None:
         text = [label(leaf.name, 80), format_bytes(leaf.bytes), label(leaf.detail)]
-        tip = [leaf.name, leaf.detail, leaf.layer]
+        tip = [leaf.name, leaf.detail, (titles or {}).get(leaf.layer, leaf.layer)]
         layers.append(leaf.layer)
         add(parent, text, leaf.bytes, leaf.colour, tip, {"layer": None, **leaf.choice})
 
@@ -99,13 +101,14 @@ def treemap(
         if parent and layer.count == 1:
             add_leaf(layer.largest, parent)
             return
-        name = layer.path.removeprefix(above).strip("/") if parent else f"All {noun}s"
+        title = (titles or {}).get(layer.path, layer.path)
+        name = title.removeprefix(above).strip("/") if parent else f"All {noun}s"
         size = layer.bytes
         choice = {**cleared, "layer": layer.path if parent else None}
         if parent:
             choice |= {key: layer.largest.choice.get(key) for key in ("source", ORIGIN_ID)}
         colour = layer.colours.most_common(1)[0][0] if parent else GREY
-        tip = [layer.path if parent else name, plural(layer.count, noun)]
+        tip = [title if parent else name, plural(layer.count, noun)]
         text = [label(name, 80), format_bytes(size)]
         layers.append(layer.path)
         own = add(parent, text, size, _shade(colour, depth), tip, choice)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from iree_insight.frames.constants import const_eval_frame, constant_frame
+from iree_insight.frames.sources import sources_of
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.figures import BLUE, GREY, ORANGE, PALETTE, RED, TEAL
 from iree_insight.ui.core.schema import Block
@@ -61,7 +62,11 @@ def constants(state: State) -> list[Block]:
     bridge = waterfall(invocation, span=5 if len(sized) else 12)
     if frame.empty and expressions.empty and bridge is None:
         return [blocks.note("none", "This module has no constants and no parameters.", "empty")]
-    treemaps = [_treemaps(sized, span=7 if bridge else 12)] if len(sized) else []
+    treemaps = (
+        [_treemaps(sized, sources_of(invocation.program).layer_titles(), span=7 if bridge else 12)]
+        if len(sized)
+        else []
+    )
     found = [*verdicts(invocation), *([bridge[0], *treemaps, bridge[1]] if bridge else treemaps)]
     empty = "The module stores no tensor."
     found.append(
@@ -93,19 +98,19 @@ def _const_eval(frame: pd.DataFrame) -> Block:
     )
 
 
-def _treemaps(frame: pd.DataFrame, span: int) -> Block:
+def _treemaps(frame: pd.DataFrame, titles: dict[str, str], span: int) -> Block:
     """The choice of colours is offered only where const-eval changed a size."""
-    by_dtype = _by_dtype(frame)
+    by_dtype = _by_dtype(frame, titles)
     if not frame["growth_bytes"].fillna(0).any():
         return blocks.with_span(by_dtype, span)
     options = {"dtype": "Element type", "growth": "Growth"}
     chooser = blocks.control("segments", "Colour by", "dtype", facet="colour", options=options)
     controls = blocks.controls("colour", [chooser])
-    cases = {"dtype": [by_dtype, controls], "growth": [_by_growth(frame), controls]}
+    cases = {"dtype": [by_dtype, controls], "growth": [_by_growth(frame, titles), controls]}
     return blocks.switch("coloured", "colour", cases, initial="dtype", span=span)
 
 
-def _by_growth(frame: pd.DataFrame) -> Block:
+def _by_growth(frame: pd.DataFrame, titles: dict[str, str]) -> Block:
     def band(size: int, change: int) -> str:
         if change > 0:
             return "doubled or more" if 2 * change >= size else "grown"
@@ -116,18 +121,20 @@ def _by_growth(frame: pd.DataFrame) -> Block:
         for row in blocks.records(frame)
     ]
     legend = {name: colour for name, colour in _GROWTH_COLOURS.items() if name in bands}
-    return _treemap(frame, [legend[name] for name in bands], legend)
+    return _treemap(frame, [legend[name] for name in bands], legend, titles)
 
 
-def _by_dtype(frame: pd.DataFrame) -> Block:
+def _by_dtype(frame: pd.DataFrame, titles: dict[str, str]) -> Block:
     dtypes = frame["dtype"].where(frame["kind"] != "padding", "padding").fillna(blocks.UNKNOWN)
     ranked = frame["bytes"].groupby(dtypes).sum().sort_values(ascending=False).index
     hues = itertools.cycle(PALETTE)
     legend = {name: GREY if name in ("padding", blocks.UNKNOWN) else next(hues) for name in ranked}
-    return _treemap(frame, [legend[dtype] for dtype in dtypes], legend)
+    return _treemap(frame, [legend[dtype] for dtype in dtypes], legend, titles)
 
 
-def _treemap(frame: pd.DataFrame, colours: list[str], legend: dict[str, str]) -> Block:
+def _treemap(
+    frame: pd.DataFrame, colours: list[str], legend: dict[str, str], titles: dict[str, str]
+) -> Block:
     leaves = [
         Leaf(
             name=row["name"],
@@ -144,4 +151,6 @@ def _treemap(frame: pd.DataFrame, colours: list[str], legend: dict[str, str]) ->
         )
         for row, colour in zip(blocks.records(frame), colours, strict=True)
     ]
-    return treemap("treemap", leaves, noun="constant", legend=legend, title="Constants by layer")
+    return treemap(
+        "treemap", leaves, noun="constant", legend=legend, titles=titles, title="Constants by layer"
+    )

@@ -6,7 +6,7 @@ import pandas as pd
 
 from iree_insight.frames.commands import command_frame
 from iree_insight.frames.edges import edge_frame
-from iree_insight.frames.sources import NO_LAYER
+from iree_insight.frames.sources import NO_LAYER, sources_of
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.schema import Block, GraphBlock
 from iree_insight.ui.core.table import SOURCE, Column, cell_text, table
@@ -80,6 +80,7 @@ def _block(state: State, commands: pd.DataFrame, edges: pd.DataFrame) -> GraphBl
         "critical": critical_path({id: seconds[id] if is_timed else 1 for id in ids}, links),
         "timed": is_timed,
         "basis": basis,
+        "layer_titles": sources_of(state.invocation.program).layer_titles(),
     }
 
 

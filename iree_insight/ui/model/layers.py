@@ -4,7 +4,7 @@ import copy
 from collections import defaultdict
 
 from iree_insight.frames.commands import command_frame, layer_frame
-from iree_insight.frames.sources import NO_LAYER
+from iree_insight.frames.sources import NO_LAYER, Sources, sources_of
 from iree_insight.ui.core import blocks, figures
 from iree_insight.ui.core.blocks import ORIGIN_ID, Json
 from iree_insight.ui.core.schema import Block, TimeBasis
@@ -29,7 +29,7 @@ def layers(state: State) -> list[Block]:
         for row in blocks.records(command_frame(state.invocation.execution))
         if row["phase"] == "call" and row["executions"] != 0
     ]
-    slowest = _slowest_first(called)
+    slowest = _slowest_first(called, sources_of(state.invocation.program))
     charts = reference.speed(state) or ([_chart(slowest, basis)] if slowest else [])
     details = commands.with_kernel_page(state, ())
     for at, block in enumerate(details):
@@ -46,12 +46,12 @@ def _summed(name: str, rows: list[Json]) -> Json:
     return lead | {"name": name, "seconds": None if None in times else sum(times)}
 
 
-def _slowest_first(called: list[Json]) -> list[Json]:
+def _slowest_first(called: list[Json], sources: Sources) -> list[Json]:
     """A command in no layer goes by its source. Nothing is ranked unless all times are known."""
     groups: dict[str, list[Json]] = defaultdict(list)
     for row in called:
         own = row["source"] or row["symbol"] or row["command"]
-        groups[own if row["layer"] == NO_LAYER else row["layer"]].append(row)
+        groups[own if row["layer"] == NO_LAYER else sources.layer_title(row["layer"])].append(row)
     found = [_summed(name, rows) for name, rows in groups.items()]
     if any(one["seconds"] is None for one in found) or not any(one["seconds"] for one in found):
         return []
@@ -122,6 +122,12 @@ def _table(state: State, called: list[Json], basis: TimeBasis) -> Block:
 
     columns = [
         Column("layer", "Layer", choose="layer", filter="layer"),
+        Column(
+            "layer_class",
+            "Class",
+            missing=ABSENT,
+            hidden=not any(row["layer_class"] for row in rows),
+        ),
         Column("seconds", times.LABELS[basis], "seconds", bar=True, total=True),
         Column("kind", "Mostly", missing=ABSENT),
         Column("dispatches", "Dispatches", "count", total=True),

@@ -1,9 +1,9 @@
-"""The tabs that are mostly one frame: kernels, layers and host syncs."""
+"""The tabs that are mostly one frame: kernels and host syncs."""
 
 import pandas as pd
 
 from iree_insight.derived import derived
-from iree_insight.frames.commands import command_frame, executable_frame, layer_frame, sync_frame
+from iree_insight.frames.commands import command_frame, executable_frame, sync_frame
 from iree_insight.interpret.execution import Execution
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.schema import Block, LayerShares
@@ -55,37 +55,6 @@ def _kernel_shares(execution: Execution) -> LayerShares:
         elif command.kernel is not None and phase == "init":
             parts.append((command.kernel, layer, "init_dispatches", runs))
     return layer_shares(["dispatches", "init_dispatches", "flops"], parts)
-
-
-def layers(state: State) -> list[Block]:
-    frame = layer_frame(state.invocation.execution)
-    columns = [
-        Column("layer", "Layer", choose="layer", filter="layer"),
-        Column("constant_bytes", "Constants", "bytes", bar=True, total=True),
-        Column(
-            "parameter_bytes",
-            "Parameters",
-            "bytes",
-            bar=True,
-            total=True,
-            hidden=not _any(frame, "parameter_bytes"),
-        ),
-        Column("dispatches", "Dispatches", "count", bar=True, total=True),
-        Column("copy_bytes", "Copied", "bytes", bar=True, total=True),
-        Column("flops", "FLOPs", "si", bar=True, total=True),
-    ]
-    return [
-        table(
-            "layers",
-            frame,
-            columns,
-            title="Layers",
-            caption="Each row is a layer's own share. Select one to filter the other tabs by it.",
-            empty="This module has no constants and no commands.",
-            largest_first="constant_bytes",
-            rows=16,
-        )
-    ]
 
 
 def syncs(state: State) -> list[Block]:

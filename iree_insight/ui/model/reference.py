@@ -154,9 +154,10 @@ def _error_chart(result: Verification, rows: list[Json]) -> list[Block]:
 
 
 def _times(program: Program, result: Benchmark) -> list[Block]:
+    title_of = sources_of(program).layer_title
     rows = [
         {
-            "name": one.layer,
+            "name": title_of(one.layer),
             "ops": ", ".join(one.ops) or None,
             "iree_s": one.iree_s,
             "reference_s": one.reference_s,
@@ -180,7 +181,7 @@ def _times(program: Program, result: Benchmark) -> list[Block]:
     }
     chart = figures.paired_bars(
         "layer-times",
-        [f"{one.layer} · {one.ops[0]}" if one.ops else one.layer for one in drawn],
+        [" · ".join((title_of(one.layer), *one.ops[:1])) for one in drawn],
         pairs,
         texts,
         colours,

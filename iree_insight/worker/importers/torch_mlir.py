@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -28,9 +28,23 @@ def at_module(node: Node, call_stack: ir.Location) -> ir.Location:
     """The node's call stack, in the layer of the innermost module that ran it."""
     stack = node.meta.get("nn_module_stack") or {}
     path = next((path for path, _ in reversed(stack.values())), "")
+    return in_layer(_layer(path), call_stack)
+
+
+def _layer(path: str) -> str:
     # A second call of a module is numbered, and a loop over a slice of a list leaves its trace.
-    path = re.sub(r"@\d+|\.slice\(.*?\)(\._modules)?", "", path)
-    return in_layer(layer_of_module(path) or TOP_LAYER, call_stack)
+    return layer_of_module(re.sub(r"@\d+|\.slice\(.*?\)(\._modules)?", "", path)) or TOP_LAYER
+
+
+def layer_classes(programs: Iterable[ExportedProgram]) -> dict[str, str]:
+    """The name of the class of each module that runs an op."""
+    return {
+        _layer(path): str(getattr(kind, "__name__", kind)).rpartition(".")[2]
+        for program in programs
+        for node in program.graph.nodes
+        for path, kind in (node.meta.get("nn_module_stack") or {}).values()
+        if path
+    }
 
 
 def origins_of_nodes(program: ExportedProgram) -> dict[str, tuple[Origin, ...]]:

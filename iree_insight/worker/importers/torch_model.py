@@ -31,6 +31,7 @@ class TorchFacts(Struct, frozen=True):
     entries: dict[str, TorchEntry]
     decomposed: tuple[str, ...]
     weights: dict[str, StoredTensor]
+    layer_classes: dict[str, str]
 
     @property
     def inputs(self) -> list[tuple[str, list[str | None]]]:

@@ -168,6 +168,7 @@ class _ProgramObserver(Observer):
             origins=origins.table(),
             node_texts=origins.node_texts(),
             line_texts=origins.line_texts(),
+            layer_classes=self.compiler.torch.layer_classes if self.compiler.torch else {},
         )
 
 

@@ -24,7 +24,7 @@ from iree_insight.worker.importers.torch_file import StoredTensor, TorchFile
 from iree_insight.worker.importers.torch_graph import restate
 from iree_insight.worker.importers.torch_guards import read_guards, symbolic_sizes
 from iree_insight.worker.importers.torch_loading import Loaded, load
-from iree_insight.worker.importers.torch_mlir import at_module, to_bytecode
+from iree_insight.worker.importers.torch_mlir import at_module, layer_classes, to_bytecode
 from iree_insight.worker.importers.torch_model import TorchEntry, TorchFacts
 from iree_insight.worker.importers.torch_sharing import Functional, global_keys
 
@@ -64,7 +64,8 @@ def import_program(request: Request, folder: Path) -> bytes:
     # An op such as `aten.sym_size` only asks for a size, and has no parts.
     decomposed = tuple(sorted(name for name in ops if not name.startswith("aten.sym_")))
     bytecode = to_bytecode(programs, keys, at_module)
-    return msgspec.msgpack.encode(TorchFacts(bytecode, entries, decomposed, weights))
+    classes = layer_classes(one.program for one in programs.values())
+    return msgspec.msgpack.encode(TorchFacts(bytecode, entries, decomposed, weights, classes))
 
 
 def _loaded(file: TorchFile) -> Loaded:

@@ -2,6 +2,7 @@
 import { useMemo } from "preact/hooks";
 import type { Props } from "../context";
 import type { Selection } from "../document";
+import { lookup } from "../document";
 import { show } from "../format";
 import { Canvas, type Look } from "../graph/canvas";
 import { Inspector } from "../graph/inspector";
@@ -195,6 +196,7 @@ export function Graph({ block, store, dark }: Props<GraphBlock>) {
       <div class="ii-graph-body">
         <Canvas
           {...{ drawing, centre, look, activate, close }}
+          titleOf={(layer) => lookup(block.layer_titles, layer) ?? layer}
           selected={folded.unitOf.get(id ?? -1)}
         />
         {selected && (

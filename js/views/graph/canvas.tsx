@@ -19,6 +19,7 @@ interface Props {
   look(unit: Unit): Look;
   activate(unit: Unit): void;
   close(layer: string): void;
+  titleOf(layer: string): string;
 }
 
 const place = ({ x, y, width, height }: Box) =>
@@ -26,11 +27,17 @@ const place = ({ x, y, width, height }: Box) =>
 
 const within = (layer: string, parent?: string) => layer.slice(parent ? parent.length + 1 : 0);
 
-function texts({ role, name, commands, parents }: Unit): [string, string] {
+function texts(
+  { role, name, commands, parents }: Unit,
+  titleOf: Props["titleOf"],
+): [string, string] {
   const [first] = commands;
   if (!first) return [name, role];
   if (role === "command") return [title(first), `#${name} ${first.kind}`];
-  return [`▸ ${within(name, parents.at(-1))}`, `${commands.length.toLocaleString("en")} commands`];
+  return [
+    `▸ ${within(titleOf(name), parents.at(-1))}`,
+    `${commands.length.toLocaleString("en")} commands`,
+  ];
 }
 
 /** Up and down follow a tensor, and left and right stay in the row. */
@@ -47,7 +54,7 @@ function towards({ boxes }: Drawing, unit: Unit, key: string): Unit | undefined 
   return ahead.sort((a, b) => cost(a) - cost(b))[0]?.[0];
 }
 
-export function Canvas({ drawing, centre, selected, look, activate, close }: Props) {
+export function Canvas({ drawing, centre, selected, look, activate, close, titleOf }: Props) {
   const { width, height, boxes, frames, routes } = drawing;
   const port = useRef<HTMLDivElement>(null);
   const hadFocus = useRef(false);
@@ -120,7 +127,7 @@ export function Canvas({ drawing, centre, selected, look, activate, close }: Pro
                   aria-label={`Fold ${layer}`}
                   onClick={() => close(layer)}
                 >
-                  ▾ {layer}
+                  ▾ {titleOf(layer)}
                 </button>
               </div>
             ))}
@@ -145,7 +152,7 @@ export function Canvas({ drawing, centre, selected, look, activate, close }: Pro
             </svg>
             {[...boxes].map(([unit, box]) => {
               const { figure, heat, critical, dimmed } = look(unit);
-              const [name, detail] = texts(unit);
+              const [name, detail] = texts(unit, titleOf);
               const beyond = unit.links.filter((link) => !boxes.has(across(link, unit))).length;
               return (
                 <button
