@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from iree_insight.cost.estimate import Roofs, roofs
 from iree_insight.frames.codegen import first_dispatches
-from iree_insight.model.codegen import stages_of
+from iree_insight.model.codegen import known_kernel_codes, stages_of
 from iree_insight.ui.core import blocks
 from iree_insight.ui.core.blocks import Json
 from iree_insight.ui.core.schema import Block, IrBlock, KernelBlock, KernelPage, RooflinePoint
@@ -27,6 +27,7 @@ _CAUSES = {
     "latency": "a chain of instructions that wait for each other",
     "overhead": "the overhead of a dispatch",
 }
+_WITH_ASSEMBLY = ("llvm-cpu", "rocm", "cuda", "vulkan-spirv")
 _MOSTLY_SCALAR = 0.5
 _MOSTLY_IDLE_LANES = 0.5
 _CODE_FACTS = {
@@ -63,9 +64,7 @@ def details(state: State, *, carries_pages: bool) -> list[Block]:
             traces=not state.live,
         )
     ]
-    # Once the code is generated, the cache has all that a breakdown needs.
-    is_cheap = state.live and codegen.is_tried(state) and not model.attachments.is_from_file
-    is_due = is_cheap and around and not counted and not any(page["refused"] for page in pages)
+    is_due = state.live and around and not counted and _can_count(state, pages[0]["id"])
     ir: IrBlock = {
         "kind": "ir",
         "id": "ir",
@@ -81,6 +80,15 @@ def details(state: State, *, carries_pages: bool) -> list[Block]:
         "graph": neighbourhood(state, around) if state.live and pages else None,
     }
     return [ir, blocks.source(beside=2), page]
+
+
+def _can_count(state: State, kernel: str) -> bool:
+    """Once a kernel's assembly is generated, the cache has all that its breakdown needs."""
+    model = state.invocation.model
+    code = next((one for one in known_kernel_codes(model) or () if one.kernel == kernel), None)
+    if code is None or code.error or model.attachments.is_from_file:
+        return False
+    return code.compile_s is not None and code.backend in _WITH_ASSEMBLY
 
 
 def _selected(state: State) -> list[int]:
