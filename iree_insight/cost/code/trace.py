@@ -104,9 +104,9 @@ def trace_in_full(entry: Block, start: Start, count: int) -> FullTrace:
     tracer, run = _Tracer(in_full=True), Run(None, [])
     try:
         for index in range(count):
+            # Each workgroup adds its share, so a long kernel is given up early.
+            tracer.most_blocks = _MOST_BLOCKS_IN_FULL * (index + 1) // count
             _add(run, 1, tracer.workgroup(entry, start, index))
-            if tracer.blocks * count > _MOST_BLOCKS_IN_FULL * (index + 1):
-                raise _TooLong
     except _TooLong:
         run = _sampled(tracer := _Tracer(), entry, start, count).workgroups
         return FullTrace(run, tracer.guessed, is_sampled=True)
@@ -187,7 +187,8 @@ class _Tracer:
         self.addresses: dict[Block, Addresses] = {}
         self._motions: dict[Loop, _Motion] = {}
         self._in_full, self._regular = in_full, functools.cache(_is_regular)
-        self.blocks, self.guessed = 0, set[Block]()
+        self._blocks, self.most_blocks = 0, _MOST_BLOCKS
+        self.guessed: set[Block] = set()
 
     def workgroup(self, entry: Block, start: Start, index: int) -> Path:
         self.state, self.iteration = start(index), {None: index}
@@ -210,8 +211,8 @@ class _Tracer:
             block = after
 
     def _execute(self, block: Block) -> None:
-        self.blocks += 1
-        if self.blocks > (_MOST_BLOCKS_IN_FULL if self._in_full else _MOST_BLOCKS):
+        self._blocks += 1
+        if self._blocks > self.most_blocks:
             raise _TooLong("its loops are too irregular to fast-forward")
         if self._in_full:
             _run(block.steps, self.state)
