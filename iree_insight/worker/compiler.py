@@ -316,7 +316,7 @@ class Compiler:
                 text = next((t for n, t in enumerate(stream, 1) if n == line), b"")
             lines.append(f"  {text.strip()[:160].decode(errors='replace')}")
         file = self.request.path
-        if place and place.file and not line:
+        if place and place.file not in ("", self.parsed_file) and not line:
             file, line = place.file, place.line
         return InsightError("\n".join(lines).rstrip(), file=file, line=line or None)
 
