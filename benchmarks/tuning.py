@@ -2,8 +2,8 @@
 
     python -m benchmarks.tuning [NAME | GROUP | FILE.onnx …] [--budget SECONDS] [--repeats N]
 
-Each tuning starts with an empty cache and an empty database. The bare `iree-compile` builds what
-`Tuning.write` left, and that module takes turns with its peers. A figure is the median of the
+Each tuning starts with an empty cache and an empty database. The module that `Tuning.write`
+leaves is the bare `iree-compile`'s, and it takes turns with its peers. A figure is the median of the
 rounds. The names are those of `benchmarks.models`. A file needs its inputs beside it, as FILE.npz.
 """
 
@@ -106,11 +106,7 @@ def tuned(
     started = time.monotonic()
     tuning = ii.tune(path, budget_s=budget_s, cores=cores, inputs=inputs, **options)  # type: ignore[arg-type]
     seconds, folder = time.monotonic() - started, tuning.write(tempfile.mkdtemp(dir=place))
-    started = time.monotonic()
-    subprocess.run([iree_program("iree-compile"), *COMMAND], cwd=folder, check=True)
-    print(
-        f"  {tuning} in {seconds:.0f} s; the bare compile takes {time.monotonic() - started:.1f} s"
-    )
+    print(f"  {tuning} in {seconds:.0f} s")
     return tuning, folder
 
 
@@ -138,6 +134,9 @@ def measure(
             for fewer in CORES[:-1] if options.once else ():
                 show(tuning, folder, fewer)
             if options.rebuild:
+                started = time.monotonic()
+                subprocess.run([iree_program("iree-compile"), *COMMAND], cwd=folder, check=True)
+                print(f"  One bare compile takes {time.monotonic() - started:.1f} s")
                 show(*tuned(path, Path(name), cores, 0, database=folder / FILE), cores, " rebuilt")
     return ratios
 
