@@ -2,8 +2,8 @@
 
     python -m benchmarks.tuning [NAME | GROUP | FILE.onnx …] [--budget SECONDS] [--repeats N]
 
-Each tuning starts with an empty cache and an empty database. The module that `Tuning.write`
-leaves is the bare `iree-compile`'s, and it takes turns with its peers. A figure is the median of the
+Each tuning starts with an empty cache and an empty database. The module that `Tuning.write` leaves
+is the bare `iree-compile`'s. It takes turns with its peers, and a figure is the median of the
 rounds. The names are those of `benchmarks.models`. A file needs its inputs beside it, as FILE.npz.
 """
 

@@ -78,7 +78,8 @@ _NARROWABLE = AttachmentKind("narrowable weights", 1, list[Narrowable], _describ
 
 
 def _has_only_older_figures(model: CompiledModel) -> bool:
-    if not model.attachments.is_from_file or model.attachments.find(_NARROWABLE, _archives(model)):
+    stored = model.attachments.find(_NARROWABLE, _archives(model))
+    if not model.attachments.is_from_file or stored is not None:
         return False
     with contextlib.suppress(InsightError):
         model.request()
@@ -124,7 +125,10 @@ def converted(model: CompiledModel, format: str) -> dict[int, Converted]:
         rows[index] = row
     if _has_only_older_figures(model):
         figures = zip(rows.items(), older_storage.stored_figures(model, format), strict=True)
-        return {index: Converted(*row[:3], *stored) for (index, row), stored in figures}
+        return {
+            index: Converted(row.name, row.dtype, row.bytes, *stored)
+            for (index, row), stored in figures
+        }
     return rows
 
 

@@ -74,6 +74,7 @@ struct Tile {
         UNROLL for (int i = 0; i < ROWS; i++) {
           const Vec<Word, LANES> left = rows[i][k * step];
           UNROLL for (int j = 0; j < VECTORS; j++) sums[i][j] = Instruction::add(sums[i][j], left, right[j]);
+          asm("" ::: "memory"); // Or LLVM loads the next row too early, and runs out of registers.
         }
         weights += WIDTH;
       };
