@@ -6,7 +6,7 @@ The model is MiniLM by default, with `batch_size` 1. The dashboard shows its Mem
 costliest that a slider redraws, in a window of 1280×1000. The bare widget sends the slider's value
 to Python, gets twelve bars back, and draws them with the same plotly.js. Both are in one notebook,
 and take turns, a sweep each. A step runs from the input event to the frame after the charts in
-view were drawn. Exits with 1 if the ratio of the medians is above 2.
+view were drawn. Exits with 1 if the ratio of the medians is above 1.5.
 """
 
 import argparse
@@ -15,13 +15,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.shared import minilm
 from iree_insight.ui.model.binding import STOPS
 from tests.ui.lab import QUIET, find_chromium, jupyterlab
 
-TARGET = 2.0
+TARGET = 1.5
 _SWEEP = [STOPS.index(size) + 1 for size in STOPS if 16 <= size <= 512]
 
 _BARE = '''
@@ -88,6 +88,8 @@ def measure(model: Path, dim: str, rounds: int) -> dict[str, list[float]]:
         page = browser.new_page(viewport={"width": 1280, "height": 1000})
         notebook = lab.run(page, dashboard, _BARE)
         notebook.dashboard.get_by_role("tab", name="Memory").click()
+        # The dashboard generates its code in the background first.
+        expect(notebook.dashboard).to_contain_text("estimated from the code", timeout=600_000)
         page.locator(".bare .js-plotly-plot").wait_for()
         roots = {"dashboard": (notebook.dashboard, dim), "bare widget": (page.locator(".bare"), "")}
         for turn in range(rounds + 1):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 _RECENT_RESULTS = 4096
 
 
@@ -26,6 +27,15 @@ def derived(compute: F) -> F:
         return results[key]
 
     return cast(F, cached)
+
+
+def last_derived(owner: Any, name: Hashable, needs: object, compute: Callable[[], T]) -> T:
+    """Keeps one large result on `owner`, for as long as what it `needs` stays equal."""
+    key = (__name__, name)
+    kept = owner.__dict__.get(key)
+    if kept is None or kept[0] != needs:
+        kept = owner.__dict__[key] = needs, compute()
+    return cast(T, kept[1])
 
 
 def recently_derived(compute: F) -> F:

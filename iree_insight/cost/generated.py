@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iree_insight.cost.settings import differing
-from iree_insight.derived import derived
+from iree_insight.derived import derived, recently_derived
 from iree_insight.device.description import DeviceDesc
 from iree_insight.device.flags import codegen_flags
 from iree_insight.errors import InsightError
@@ -34,18 +34,28 @@ def _other_targets(_model: CompiledModel) -> dict[tuple[str, ...], CompiledModel
 
 def known_codes(invocation: Invocation, device: DeviceDesc) -> Sequence[KernelCode] | None:
     """The code with the device's settings, if it is at hand. This never runs a compiler."""
-    for model in _candidates(invocation.model, device):
-        codes = known_kernel_codes(model)
-        if codes is not None and _gives_its_code(invocation, model, device):
-            return codes
-    return None
+    known = map(known_kernel_codes, _with_its_code(invocation, device))
+    return next((codes for codes in known if codes is not None), None)
+
+
+def _with_its_code(invocation: Invocation, device: DeviceDesc) -> list[CompiledModel]:
+    """No shape changes these, and a dashboard asks for them at each step of a slider."""
+    found = _by_device(invocation.model, device)
+    if not found:
+        models = _candidates(invocation.model, device)
+        found[:] = [one for one in models if _gives_its_code(invocation, one, device)]
+    return found
+
+
+@recently_derived
+def _by_device(_model: CompiledModel, _device: DeviceDesc) -> list[CompiledModel]:
+    return []
 
 
 def generated_codes(invocation: Invocation, device: DeviceDesc) -> Sequence[KernelCode]:
     if (codes := known_codes(invocation, device)) is not None:
         return codes
-    models = _candidates(invocation.model, device)
-    return kernel_codes(next(one for one in models if _gives_its_code(invocation, one, device)))
+    return kernel_codes(_with_its_code(invocation, device)[0])
 
 
 def codes_if_possible(invocation: Invocation, device: DeviceDesc) -> Sequence[KernelCode] | None:

@@ -65,7 +65,7 @@ function App({ store }: { store: Store }) {
         </p>
       ) : (
         <>
-          <div class="ii-progress" />
+          <div class="ii-progress" data-waiting={store.busy} />
           <Blocks blocks={doc.parts.header ?? []} store={store} dark={dark} />
           <Actions store={store} />
           <Python store={store} />
@@ -89,9 +89,15 @@ function Panel({ store, id, dark }: { store: Store; id: string; dark: boolean })
   const drawn = useRef("");
   // Another view of the same handler outdates the open tab only for a moment.
   const isCurrent = !doc.stale.includes(tab) || (drawn.current === tab && store.live);
+  const isDimmed = store.live && doc.tasks.some(({ dimmed }) => dimmed.includes(tab));
   drawn.current = isCurrent ? tab : "";
   return (
-    <div role="tabpanel" id={id} aria-labelledby={`${id}-${own?.id}`}>
+    <div
+      role="tabpanel"
+      id={id}
+      aria-labelledby={`${id}-${own?.id}`}
+      class={isDimmed ? "ii-outdated" : undefined}
+    >
       {!!own?.views?.length && (
         <nav class="ii-segments ii-views" aria-label={`Views of ${own.label}`}>
           {own.views.map(([view, name]) => (

@@ -526,8 +526,8 @@ export interface KernelPage {
 
 /** Shows the page of the selection's `kernel`, or else that of its `command`.
 
-`graph` has the command's neighbours. In a report the views take those from the Graph tab, and
-the pages from the Kernels tab. */
+`graph` has the command's neighbours. In a report the views take those from the Graph view, and
+the pages from the Kernels view. */
 export interface KernelBlock {
   title?: string;
   caption?: string;

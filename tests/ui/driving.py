@@ -33,6 +33,13 @@ def open_tab(dashboard, name):
     tab.click()
 
 
+def property_box(dashboard, key):
+    """The box of a device's property, with its group unfolded."""
+    box = dashboard.get_by_role("textbox", name=key, exact=True, include_hidden=True)
+    box.evaluate("(box) => box.closest('details')?.setAttribute('open', '')")
+    return box
+
+
 def drag(slider, share):
     """Drags a slider's thumb to a share of its track, as a mouse does."""
     slider.scroll_into_view_if_needed()

@@ -5,12 +5,13 @@ The tests press keys and click as a person does. None leaves a box but by clicki
 
 import csv
 import re
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.inputs import CASES
-from tests.ui.driving import block, click_on, column, open_tab, row_count
+from tests.ui.driving import block, click_on, column, figure, open_tab, property_box, row_count
 from tests.ui.programs import FUNCTIONS
 
 _SETUP = f"""
@@ -54,6 +55,21 @@ def show(notebook):
 def type_in(box, text):
     box.click(click_count=3)
     box.page.keyboard.type(text)
+
+
+@contextmanager
+def busy_kernel(notebook, flag):
+    """The kernel answers nothing until the block ends."""
+    code = f"import os, time\nwhile not os.path.exists({str(flag)!r}): time.sleep(0.02)"
+    notebook.page.evaluate(
+        """(code) => void jupyterapp.shell.currentWidget.sessionContext.session.kernel
+            .requestExecute({ code, silent: true })""",
+        code,
+    )
+    try:
+        yield
+    finally:
+        flag.touch()
 
 
 def rows(dashboard, id):
@@ -103,10 +119,33 @@ def test_what_grows_and_half_typed_text_outlast_other_edits(show, notebook):
 
 def test_a_property_reads_a_decimal_comma_when_another_tab_is_clicked(show, notebook):
     dashboard = show(tab="Device")
-    type_in(dashboard.get_by_role("textbox", name="MEMORY_SIZE_IN_BYTES"), "1,5GB")
+    type_in(property_box(dashboard, "MEMORY_SIZE_IN_BYTES"), "1,5GB")
     open_tab(dashboard, "Memory")
     expect(dashboard.get_by_label("Memory budget")).to_have_value("1.40 GiB")
     assert notebook.python("w.device['MEMORY_SIZE_IN_BYTES']") == "1500000000"
+
+
+def test_the_hosts_styles_do_not_reach_the_dashboard(show, notebook):
+    dashboard = show(tab="Graph")
+    dashboard.locator(".ii-unit[data-role=argument]").first.click()
+    term = dashboard.get_by_role("complementary").locator("dt").first
+    style = "(it) => ['float', 'color', 'letterSpacing'].map((key) => getComputedStyle(it)[key])"
+    before = term.evaluate(style)
+    rules = "* { letter-spacing: 3px !important } dt { float: left; color: red !important }"
+    added = notebook.page.add_style_tag(content=rules)
+    assert term.evaluate(style) == before and before[0] == "none"
+    added.evaluate("(it) => it.remove()")
+
+
+def test_a_tab_never_shows_the_figures_of_other_shapes(show, notebook, tmp_path):
+    dashboard = show(tab="Overview")
+    type_in(dashboard.get_by_role("textbox", name="sequence_length"), "64\n")
+    expect(dashboard).to_have_attribute("aria-busy", "false", timeout=60_000)
+    with busy_kernel(notebook, tmp_path / "go"):
+        open_tab(dashboard, "Memory")
+        expect(dashboard.get_by_role("tabpanel")).to_contain_text("Working out this tab")
+    needed = figure(block(dashboard, "headline"), "Memory needed").inner_text()
+    expect(block(dashboard, "resident")).to_contain_text(needed)
 
 
 def test_the_source_is_that_of_the_selection_in_this_tab(show):

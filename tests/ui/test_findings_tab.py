@@ -8,6 +8,13 @@ import pytest
 from playwright.sync_api import expect
 
 import iree_insight as ii
+from iree_insight.comparisons.difference import Difference
+from iree_insight.comparisons.models import sides
+from iree_insight.experiment.noise import Times, compare
+from iree_insight.findings.advice import Tried
+from iree_insight.findings.verdicts import Verdict
+from iree_insight.model.trial import Trial
+from iree_insight.ui.compare.dashboard import trial_blocks
 from tests.findings.programs import onnx_chain
 from tests.findings.test_findings import NORMALIZE, weights
 from tests.inputs import CASES
@@ -54,6 +61,24 @@ def test_try_it_compares_the_best_candidate_and_leaves_the_analysis_alone():
     assert handler.state.invocation is analysis._invocation
     handler.handle({"edit": "try", "name": "large_intermediates", "value": False})
     assert cards(handler)["large_intermediates"]["action"] == "Compare"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "after_s", "time", "sizes"),
+    [
+        ("worse", 2.0, ("2.00× as slow", "worse"), "same"),
+        ("helps", 0.99, ("within the noise", "same"), "better"),
+    ],
+)
+def test_a_trials_table_agrees_with_its_verdict(verdict, after_s, time, sizes):
+    model = ii.analyze(CASES / "stream/dynamic_batch.mlir")
+    smaller = Difference(*sides(*(model.at(shapes=[(n, 256)])._invocation for n in (64, 1))))
+    rounds = (1.0,) * 5, (after_s,) * 5
+    ratio = compare(Times(rounds[1]), Times(rounds[0]))
+    tried = Tried(None, Trial(None, None, rounds=rounds), Verdict(verdict, "", ratio), fixes=True)
+    first, *rest = trial_blocks(smaller, tried)[0]["rows"]
+    assert (first["change"], first["tone"]) == time
+    assert {row["tone"] for row in rest} == {sizes}
 
 
 def test_try_it_on_a_file_whose_model_is_gone_says_so(tmp_path):

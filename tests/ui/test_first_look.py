@@ -27,6 +27,10 @@ def test_the_first_notebook(run_notebook, page):
     notebook = run_notebook(NOTEBOOK)
     dashboard = notebook.dashboard
     expect(page.locator(".jp-OutputArea .ii")).to_have_count(2)
+    opens_on = dashboard.get_by_role("tab", selected=True).inner_text()
+    assert f"opens on **{opens_on}**" in NOTEBOOK.read_text("utf-8")
+    for one in page.locator(".jp-OutputArea .ii").all():  # Each generates its code first.
+        expect(one).to_contain_text("estimated from the code", timeout=120_000)
     _click_the_treemap(notebook)
     _drag_the_slider(notebook)
     _give_a_budget(notebook)

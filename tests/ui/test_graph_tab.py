@@ -1,4 +1,4 @@
-"""The Graph tab, in an offline report in Chromium."""
+"""The graph of the Time tab, in an offline report in Chromium."""
 
 import re
 from dataclasses import replace

@@ -134,6 +134,27 @@ def test_a_task_reports_its_activity_and_can_be_cancelled():
     assert handler.state.size == 1
 
 
+def test_queued_tasks_take_turns_and_a_stopped_one_keeps_its_result():
+    running = threading.Event()
+
+    def start(state, edit):
+        def run(stopped):
+            running.set()
+            assert edit["value"] == 3 or stopped.wait(30)
+            return lambda now: replace(now, size=10 * now.size + edit["value"])
+
+        return Task(state, str(edit["value"]), "Timing", run, queued=True, keeps_result=True)
+
+    handler = toy(edits={"time": start})
+    handler.handle({"edit": "time", "value": 2})
+    assert running.wait(30)
+    tasks = handler.handle({"edit": "time", "value": 3})["tasks"]
+    assert [one["activity"] for one in tasks] == ["", "waiting its turn"]
+    handler.handle({"edit": "cancel", "name": "2"})
+    handler.wait()
+    assert handler.state.size == 123
+
+
 def test_each_trait_of_a_view_can_be_linked():
     first, second, slider = Dashboard(toy()), Dashboard(toy()), ipywidgets.IntSlider()
     ipywidgets.link((first, "size"), (second, "size"))

@@ -1,6 +1,7 @@
 """A dashboard's state in real JupyterLab: saved, reloaded, exported, and with its kernel gone."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -23,19 +24,23 @@ def path_of(lab, page):
 
 
 def saved_with_ctrl_s(page, path, wanted):
-    """Presses the keys until the file has `wanted`, since the static copy follows a second late."""
+    """Presses the keys once, and waits for the file to have `wanted`."""
     deadline = time.monotonic() + 60
+    page.keyboard.press("Control+s")
     while wanted not in (text := path.read_text()):
         assert time.monotonic() < deadline
-        page.keyboard.press("Control+s")
-        page.wait_for_timeout(700)
+        page.wait_for_timeout(50)
     return text
 
 
 def run_cell(page, index):
-    editor = page.locator(".jp-Cell .cm-content").nth(index)
+    """Returns once the cell has run."""
+    cell = page.locator(".jp-Cell").nth(index)
+    prompt, editor = cell.locator(".jp-InputPrompt"), cell.locator(".cm-content")
+    before = prompt.inner_text()
     editor.click()
     editor.press("Control+Enter")
+    expect(prompt).not_to_have_text(re.compile(rf"\*|{re.escape(before)}"))
 
 
 def type_budget(dashboard, text):
@@ -98,9 +103,14 @@ def test_edits_outlive_a_reload_and_the_kernel(run_notebook, lab, page, tmp_path
     expect(dashboard.get_by_role("button", name="Export", exact=True)).to_be_visible(timeout=60_000)
     assert_as_left(dashboard)
 
-    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(dashboard.get_by_role("button", name="Copy as Python")).to_have_count(0)
+    assert_as_left(dashboard)
+    with page.expect_download() as download:
+        dashboard.get_by_role("button", name="Export", exact=True).click()
+    download.value.save_as(tmp_path / "restarted.html")
     open_tab(dashboard, "Commands")
-    expect(dashboard.get_by_role("alert")).to_contain_text("Disconnected from Python")
+    expect(block(dashboard, "commands")).to_be_visible()
     assert [error for error in errors if "Cannot send" in error] == []
 
     page.reload()
@@ -112,7 +122,7 @@ def test_edits_outlive_a_reload_and_the_kernel(run_notebook, lab, page, tmp_path
     subprocess.run(convert, check=True, capture_output=True)
     offline = page.context.browser.new_context(offline=True)
     other = offline.new_page()
-    for name in (f"{path.stem}.html", "export.html"):
+    for name in (f"{path.stem}.html", "export.html", "restarted.html"):
         other.goto((tmp_path / name).as_uri())
         assert_as_left(other.locator(".ii").first)
     offline.close()

@@ -351,7 +351,8 @@ class Handler(Generic[S]):
 
     def _publish(self, answer: Answer, *, everything: bool = False) -> Patch:
         parts: dict[str, list[Block | str]] = {}
-        for part in self._stale():
+        stale = self._stale()
+        for part in stale:
             if everything or part.id in (self.view.header.id, self._tab):
                 old = {block["id"]: block for block in self._built.pop(part.id)[1]}
                 new = self._blocks(part)
@@ -363,7 +364,7 @@ class Handler(Generic[S]):
             "base": self._revision - ("document" not in answer),
             "revision": self._revision,
             "parts": parts,
-            "stale": [part.id for part in self._stale()],
+            "stale": [part.id for part in stale if part.id not in parts],
             "tasks": self._running(),
         }
         for listener in [*self._listeners]:

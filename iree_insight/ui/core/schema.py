@@ -474,8 +474,8 @@ class KernelPage(TypedDict):
 class KernelBlock(BlockBase):
     """Shows the page of the selection's `kernel`, or else that of its `command`.
 
-    `graph` has the command's neighbours. In a report the views take those from the Graph tab, and
-    the pages from the Kernels tab.
+    `graph` has the command's neighbours. In a report the views take those from the Graph view, and
+    the pages from the Kernels view.
     """
 
     kind: Literal["kernel"]

@@ -46,10 +46,10 @@ class Task(Generic[S]):
 
     `run` has a thread of its own. It is given an event that is set when it should stop, and returns
     a function that applies its result to the state as it is by then. A later task with the same
-    `key` cancels this one, whose result is then dropped. Meanwhile the blocks named in `dimmed` are
-    dimmed. The child processes that `run` starts end with it, and their activity shows beside
-    `label`. If the user cancels the task, or it fails, `abandon` makes the next state. A task
-    with no label is brief, and does not show.
+    `key` cancels this one, whose result is then dropped. Meanwhile the blocks and tabs named in
+    `dimmed` are dimmed. The child processes that `run` starts end with it, and their activity shows
+    beside `label`. If the user cancels the task, or it fails, `abandon` makes the next state. A
+    task with no label is brief, and does not show.
 
     Tasks that are `queued` run one at a time, so that none disturbs another's timings. One that
     `keeps_result` is only asked to stop when the user cancels it, and what it returns still counts.

@@ -29,14 +29,21 @@ from iree_insight.units import plural
 def needs(state: State) -> object:
     results = state.canonical, state.accesses
     lacking = len(tasks.without_code(state))
-    return state.invocation, state.invocation.measurement, state.editing, results, lacking
+    return (
+        state.invocation,
+        state.invocation.measurement,
+        state.editing,
+        results,
+        lacking,
+        state.sliding,
+    )
 
 
 def device(state: State) -> list[Block]:
     editing, flags = state.editing, state.invocation.model.recipe.flags
     said = remarks(state.invocation, editing.unedited, editing.device) | _target_remarks(state)
     below = check_results(state)
-    leading = leading_properties(state.invocation, editing.unedited, editing.device)
+    leading = leading_properties(state.at_rest.invocation, editing.unedited, editing.device)
     panel = editor(
         editing, live=state.live, below=below, flags=flags, remarks=said, gains=leading, span=5
     )

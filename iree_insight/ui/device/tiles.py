@@ -139,7 +139,9 @@ def _measured(state: State, costs: Costs) -> Tile:
     total = sum(row.measured_s or 0 for row in costs.rows)
     if not total:
         return blocks.tile("Measured time", "not measured")
-    detail = f"a kernel's median error is {charts.median_error(costs.rows):.0%}"
+    detail = (
+        f"the sum of the commands; a kernel's median error is {charts.median_error(costs.rows):.0%}"
+    )
     return blocks.tile(
         "Measured time", format_seconds(total), exact=f"{total:.6g} s", detail=detail
     )

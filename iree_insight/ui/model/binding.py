@@ -23,6 +23,8 @@ STOPS = sorted({base << shift for base in (1, 3) for shift in range(16)} - {3 <<
 """1, 2, 3, 4, 6, 8, 12 and so on, up to 32,768."""
 _MAX_SLIDERS = 12
 _REST_S = 0.3
+_AT_REST = ("overview", "listing", "allocations", "inside")
+"""The tab and the blocks that are built from `State.at_rest`."""
 
 
 def controls(state: State) -> list[Block]:
@@ -103,8 +105,7 @@ def set_dim(state: State, edit: Json) -> State | Task[State]:
     """One slider is enough to see sizes: the unbound dimensions start at their smallest.
 
     Until the user chooses what grows or types a budget, the curve follows the slider that moved
-    last, unless that is the batch's. Tracing the code for the header's time would slow a drag, so
-    that waits until the slider rests.
+    last, unless that is the batch's. What would slow a drag waits until the slider rests.
     """
     name, size = edit["name"], edit["value"]
     if isinstance(size, str):
@@ -122,9 +123,10 @@ def set_dim(state: State, edit: Json) -> State | Task[State]:
         return moved
 
     def rest(now: State) -> State:
-        return replace(now, sliding=False)
+        return replace(now, before_drag=None)
 
-    return Task(replace(moved, sliding=True), "rest", "", lambda _: rest, (), _REST_S, rest)
+    moved = replace(moved, before_drag=state.before_drag or state.invocation)
+    return Task(moved, "rest", "", lambda _: rest, _AT_REST, _REST_S, rest)
 
 
 def set_value(state: State, edit: Json) -> State:

@@ -48,7 +48,13 @@ def analysis_dashboard(invocation: Invocation) -> Handler[State]:
 
 def _memory(state: State) -> object:
     budgets = state.budget, state.budget_bytes
-    return state.invocation, state.dimension, budgets, state.selection.get("allocation")
+    return (
+        state.invocation,
+        state.dimension,
+        budgets,
+        state.selection.get("allocation"),
+        state.sliding,
+    )
 
 
 def _constants(state: State) -> object:

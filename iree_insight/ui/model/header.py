@@ -1,6 +1,6 @@
 """The headline figures. Each has one short line, and its explanations behind it."""
 
-from iree_insight.cost.estimate import best_estimate, rough_dispatches, total_s
+from iree_insight.cost.estimate import rough_dispatches, total_s
 from iree_insight.device.text import title_with_cores
 from iree_insight.frames import stock
 from iree_insight.frames.metrics import METRICS
@@ -61,7 +61,7 @@ def _stock(invocation: Invocation) -> list[Tile]:
 
 
 def _time(state: State) -> Tile:
-    if state.sliding and state.live and times.call_measured(state) is None:
+    if state.sliding and times.call_measured(state) is None:
         return blocks.tile("Time", "…", detail="estimated once the slider rests")
     if taken := times.call_measured(state):
         seconds, cores = taken
@@ -70,7 +70,7 @@ def _time(state: State) -> Tile:
     if state.unbound:
         return blocks.tile("Time", None, detail=f"depends on {', '.join(state.unbound)}")
     device = state.editing.device
-    frame = best_estimate(state.invocation, device)
+    frame = times.estimate_of(state)
     if (total := total_s(frame)) is None:
         return blocks.tile("Time", None, detail="a size or a count is unknown")
     detail, why = "estimated from the code", "Measure, in the Overview, runs the model."

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from iree_insight.derived import last_derived
 from iree_insight.frames.commands import allocation_rows
 from iree_insight.frames.memory import variable_frame
 from iree_insight.frames.sources import SOURCE_COLUMNS, sources_of
@@ -47,18 +48,25 @@ _VARIABLES = [
 
 
 def memory(state: State) -> list[Block]:
-    invocation, dims = state.invocation, budget.varied(state)
-    allocations = allocation_rows(invocation.execution)
-    inside = slabs(state, allocations)
+    execution, dims = state.invocation.execution, budget.varied(state)
     return [
-        _needed(invocation.execution),
-        *_timelines(invocation.execution, state.budget, span=7 if dims else 12),
+        _needed(execution),
+        *_timelines(execution, state.budget, span=7 if dims else 12, tips=not state.sliding),
         *([budget.need_curve(state, dims, span=5)] if dims else []),
         *budget.budget(state, dims),
-        *_listings(invocation, allocations),
-        *inside,
-        blocks.source(beside=1 + len(inside)),
+        *_contents(state.at_rest),
     ]
+
+
+def _contents(state: State) -> list[Block]:
+    def build() -> list[Block]:
+        allocations = allocation_rows(state.invocation.execution)
+        inside = slabs(state, allocations)
+        source = blocks.source(beside=1 + len(inside))
+        return [*_listings(state.invocation, allocations), *inside, source]
+
+    selected = state.selection.get("allocation")
+    return last_derived(state.invocation, ("memory", state.live), selected, build)
 
 
 def _needed(execution: Execution) -> Block:
@@ -90,15 +98,18 @@ def _tile(label: str, amount: Amount, detail: str = "", colour: str | None = Non
     return blocks.tile(label, format_bytes(size), exact=f"{size:,} B", detail=detail, part=part)
 
 
-def _timelines(execution: Execution, limit: int | None, span: int) -> list[Block]:
+def _timelines(execution: Execution, limit: int | None, span: int, tips: bool) -> list[Block]:
     """With several devices, a table of them comes first, and a row of it picks the chart."""
-    whole, program = timeline(execution, limit, span=span), execution.program
+    whole, program = timeline(execution, limit, span=span, tips=tips), execution.program
     names = {site.device for site in program.submissions}
     names |= {site.device for site in program.allocations}
     if len(names - {None}) < 2:
         return [whole]
     devices = device_frame(execution)
-    each = {name: [timeline(execution, limit, device=name, span=12)] for name in devices["device"]}
+    each = {
+        name: [timeline(execution, limit, device=name, span=12, tips=tips)]
+        for name in devices["device"]
+    }
     caption = "Select one to see its own memory."
     return [
         table("devices", devices, _DEVICES, title="Devices", caption=caption),

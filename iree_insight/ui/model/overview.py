@@ -1,8 +1,7 @@
 """The Overview tab: are the answers right, is it fast, can it be faster, and what stands out?"""
 
-from iree_insight.derived import derived
+from iree_insight.derived import last_derived
 from iree_insight.experiment.noise import TimeRatio
-from iree_insight.model.invocation import Invocation
 from iree_insight.ui.core import blocks, figures
 from iree_insight.ui.core.schema import Block, CardBar, Control, Trend
 from iree_insight.ui.model import findings, reference, running, times, tuner
@@ -12,25 +11,23 @@ from iree_insight.verify.results import benchmark_of, place_of, verification_of
 
 
 def needs(state: State) -> object:
+    state = state.at_rest
     return findings.needs(state), times.needs(state), tuner.needs(state)
 
 
 def overview(state: State) -> list[Block]:
+    state = state.at_rest
     cards = [_answers(state), _speed(state), _tuning(state)]
     return [*cards, *tuner.tuning(state), *_findings_and_answers(state)]
 
 
-@derived
-def _last_built(_invocation: Invocation) -> dict[bool, tuple[object, list[Block]]]:
-    return {}
-
-
 def _findings_and_answers(state: State) -> list[Block]:
     """They are kept, since a tuning redraws the tab each second, and must not be disturbed."""
-    built, wanted = _last_built(state.invocation), findings.needs(state)
-    if state.live not in built or built[state.live][0] != wanted:
-        built[state.live] = wanted, [*reference.answers(state), *findings.findings(state)]
-    return built[state.live][1]
+
+    def build() -> list[Block]:
+        return [*reference.answers(state), *findings.findings(state)]
+
+    return last_derived(state.invocation, ("overview", state.live), findings.needs(state), build)
 
 
 def _offer(state: State, text: str, controls: list[Control]) -> tuple[str, list[Control]]:
@@ -76,6 +73,9 @@ def _answers(state: State) -> Block:
             for one in result.tensors
         )
         answer, trend = ("They differ", "worse") if is_known else ("Cannot be checked", "same")
+    errors = [one.error for one in result.tensors if one.kind != "intermediate" and one.error]
+    if result.passed and errors:
+        text += f" The outputs' largest relative error is {max(errors):.1e}."
     if (one := result.culprit) and one.command_id is not None and not result.passed:
         text += f" See {place_of(state.invocation.program, one.command_id)}."
     return blocks.card("verify", question, answer, text, trend=trend, controls=controls)
@@ -100,7 +100,7 @@ def _speed(state: State) -> Block:
         return blocks.card(
             "measure",
             question,
-            str(ratio).capitalize(),
+            "Level, within the noise" if ratio.is_within_noise else str(ratio),
             f"Measured in turns with {beside.reference}{cores}.",
             trend=_trend(ratio),
             bars=_bars(*rows),

@@ -53,18 +53,25 @@ def verify(state: State, _edit: Json) -> Task[State]:
 
 
 def measure(state: State, _edit: Json) -> Task[State]:
-    """Times each command, and then the call in turns with the model's framework, if it has one."""
+    """Times each command, and the call in turns with the model's framework, if it has one."""
     require_runnable(state)
     invocation, device = state.invocation, state.editing.device
     # The run has the cores of the estimate, also where the description names none.
     device = device.replace(NUM_CORES=completed(device)[0]["NUM_CORES"])
 
     def run(_cancelled: threading.Event) -> Callable[[State], State]:
+        old, refusal = invocation.measurement, None
         with open_runner() as runner, process.scratch() as folder:
-            invocation.model.measurements.add(measured(runner, Workload.of(invocation), device))
-            if has_framework(state):
-                subject = Subject(runner, Workload.of(state.on_screen), folder)
-                keep(invocation, benchmark(subject, None, folder))
+            try:
+                if has_framework(state):  # That measures the commands too.
+                    subject = Subject(runner, Workload.of(state.on_screen), folder)
+                    keep(invocation, benchmark(subject, None, folder))
+            except InsightError as error:
+                refusal = error
+            if invocation.measurement is old or tasks.outdated(state):
+                invocation.model.measurements.add(measured(runner, Workload.of(invocation), device))
+        if refusal:
+            raise InsightError(f"IREE's side alone was measured. {refusal}", log=refusal.log)
         return lambda now: now
 
     return Task(state, "measure", "Measuring", run, ("accuracy", "largest"), queued=True)

@@ -55,8 +55,9 @@ class State(DeviceState):
     `trials` has, by rule, the compile that a finding's flags were tried on and the one they gave.
     `left` has the binding that each other function was left with, unless that is empty.
 
-    `sliding` holds while a shape's slider moves. `no_code` is why code generation stopped, and
-    `device_edited` says that the user has edited the device since the dashboard opened.
+    While a shape's slider moves, `before_drag` is the invocation that it began from. `no_code` is
+    why code generation stopped, and `device_edited` says that the user has edited the device
+    since the dashboard opened.
     """
 
     invocation: Invocation
@@ -69,7 +70,7 @@ class State(DeviceState):
     accesses: list[Access] | None = None
     trials: Mapping[str, tuple[Invocation, Invocation]] = field(default_factory=dict)
     left: tuple[Binding, ...] = ()
-    sliding: bool = False
+    before_drag: Invocation | None = None
     no_code: str = ""
     device_edited: bool = False
     tuner: Tuner = field(default_factory=Tuner)
@@ -90,6 +91,17 @@ class State(DeviceState):
     def on_screen(self) -> Invocation:
         """The invocation, with the device that its times are drawn for."""
         return _with_device(self.invocation, *self.editing.now)
+
+    @property
+    def sliding(self) -> bool:
+        return self.live and self.before_drag is not None
+
+    @property
+    def at_rest(self) -> "State":
+        """For what is too costly to follow a drag, and catches up once the slider rests."""
+        if not (self.live and self.before_drag):
+            return self
+        return replace(self, invocation=self.before_drag, before_drag=None)
 
     @property
     def unbound(self) -> list[str]:

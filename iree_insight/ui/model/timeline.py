@@ -1,5 +1,7 @@
 """The process's memory from load to the end of a call, stacked by kind, against the budget."""
 
+import itertools
+
 from iree_insight.frames.sources import sources_of
 from iree_insight.interpret import memory, process_memory
 from iree_insight.interpret.execution import Execution
@@ -39,8 +41,9 @@ _LEAST_WIDTH, _MOST_WIDTH = 0.2, 0.5  # Of the chart, for start-up.
 
 
 def timeline(
-    execution: Execution, budget: int | None, *, device: str | None = None, span: int
+    execution: Execution, budget: int | None, *, device: str | None = None, span: int, tips: bool
 ) -> Block:
+    """Without `tips`, as during a drag, a point is drawn only where a size changes."""
     title = "Memory from load to the end of a call" + (f", on {device}" if device else "")
     needed = process_memory.resident(execution, device)["required_bytes"]
     if not needed.least:
@@ -56,25 +59,30 @@ def timeline(
         return round(border + (1 - border) * (step - middle) / (end - middle), 5)
 
     steps = [*_fullest(live, 0, middle), *_fullest(live, middle, end)]
+    held = process_memory.holdings_on(execution, device)
+    kinds = {kind: [one for one in held if one.kind == kind and one.size] for kind in COLOURS}
+    sizes = {kind: memory.live_bytes(own, end) for kind, own in kinds.items() if own}
+    if not tips:
+        levels = itertools.groupby(steps, lambda one: [own[one[1]] for own in sizes.values()])
+        steps = [next(same) for _, same in levels]
     places = [*(x(first) for first, _ in steps), 1]
     shown = [*(step for _, step in steps), steps[-1][1]]
     height = 1.16 * max(needed.least, budget if budget and budget <= 2 * needed.least else 0)
     unit, suffix = byte_unit(height)
-    held = process_memory.holdings_on(execution, device)
-    data: list[Json] = []
-    legend = {}
-    for kind, colour in COLOURS.items():
-        if own := [one for one in held if one.kind == kind and one.size]:
-            sizes = memory.live_bytes(own, end)
-            data.append(_area(places, [round(sizes[step] / unit, 4) for step in shown], colour))
-            legend[process_memory.KINDS[kind][0]] = colour
-    tips, origins = zip(*(_event(execution, step, live[step]) for step in shown), strict=True)
-    choices = {origin: index for index, origin in enumerate(dict.fromkeys(origins))}
-    data[-1] |= {
-        "customdata": [choices[origin] for origin in origins],
-        "hoverinfo": "text",
-        "hovertext": [*tips],
-    }
+    data = [
+        _area(places, [round(own[step] / unit, 4) for step in shown], COLOURS[kind])
+        for kind, own in sizes.items()
+    ]
+    legend = {process_memory.KINDS[kind][0]: COLOURS[kind] for kind in sizes}
+    choices: dict[int, int] = {}
+    if tips:
+        texts, origins = zip(*(_event(execution, step, live[step]) for step in shown), strict=True)
+        choices = {origin: index for index, origin in enumerate(dict.fromkeys(origins))}
+        data[-1] |= {
+            "customdata": [choices[origin] for origin in origins],
+            "hoverinfo": "text",
+            "hovertext": [*texts],
+        }
     cells = sources_of(execution.program).cells
     top = x(process_memory.highest(execution, device)[1].step + 0.5)
     data.append(

@@ -1,8 +1,11 @@
 """The times that the header and the Time tab show: measured if they can be, and else estimated."""
 
+import pandas as pd
+
 from iree_insight.cost.estimate import best_estimate, rough_dispatches
 from iree_insight.cost.generated import known_codes
 from iree_insight.cost.settings import other_settings
+from iree_insight.derived import last_derived
 from iree_insight.model.measurement import Measurement
 from iree_insight.ui.core.schema import TimeBasis
 from iree_insight.ui.model.state import State
@@ -19,6 +22,12 @@ def needs(state: State) -> object:
     invocation, device = state.invocation, state.editing.device
     runs = invocation.measurement, benchmark_of(invocation)
     return invocation, runs, device, known_codes(invocation, device) is not None
+
+
+def estimate_of(state: State) -> pd.DataFrame:
+    invocation, device = state.invocation, state.editing.device
+    basis = device, known_codes(invocation, device) is not None
+    return last_derived(invocation, "estimate", basis, lambda: best_estimate(invocation, device))
 
 
 def _holds(state: State, taken: Measurement) -> bool:
@@ -46,6 +55,6 @@ def command_seconds(state: State) -> tuple[dict[int, float], TimeBasis]:
     if (taken := invocation.measurement) and _holds(state, taken):
         timings = taken.timings
         return {t.command_id: t.measured_s for t in timings if t.measured_s is not None}, "measured"
-    known = best_estimate(invocation, state.editing.device).dropna(subset="predicted_s")
+    known = estimate_of(state).dropna(subset="predicted_s")
     seconds = dict(zip(known["command_id"].tolist(), known["predicted_s"].tolist(), strict=True))
     return seconds, "rough" if rough_dispatches(known) else "code"

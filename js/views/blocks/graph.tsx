@@ -174,7 +174,7 @@ export function Graph({ block, store, dark }: Props<GraphBlock>) {
   return (
     <div class="ii-graph">
       <div class="ii-graph-bar">
-        {segments({ layers: "Layers", near: "Neighbourhood" }, scope, setScope)}
+        {segments({ layers: "Whole model", near: "Neighbourhood" }, scope, setScope)}
         {segments(metrics as Record<Metric, string>, metric, (metric) => change({ metric }))}
         <input
           type="search"

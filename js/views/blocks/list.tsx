@@ -34,7 +34,7 @@ function Section({ block: latest, store, dark, order }: Props<Block> & { order?:
   );
   // Under a chart, a caption keeps it level with the chart beside it.
   const below = ["chart", "controls", "tiles"].includes(block.kind);
-  const isDimmed = store.doc.tasks.some((task) => task.dimmed.includes(block.id));
+  const isDimmed = store.live && store.doc.tasks.some((task) => task.dimmed.includes(block.id));
   return (
     <section
       ref={section}

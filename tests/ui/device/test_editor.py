@@ -9,10 +9,7 @@ import iree_insight as ii
 from tests.matrix.llvm import ARM, MATRIX
 from tests.ui.device.sources import BANDWIDTH, BOARD, BRANCHES, HOSTILE, SUM, UNREAD
 from tests.ui.driving import block, drag, figure, open_tab
-
-
-def box(dashboard, key):
-    return dashboard.get_by_role("textbox", name=key, exact=True)
+from tests.ui.driving import property_box as box
 
 
 def enter(dashboard, key, text):

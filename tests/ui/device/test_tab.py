@@ -106,6 +106,17 @@ def test_a_figure_or_a_code_generation_edit_starts_no_tool(tab):
     assert (tab.row(BANDWIDTH)["was"], tab.row("PEAK_GOPS_F32")["assumed"]) == ("3", True)
 
 
+def test_the_editor_leads_with_what_moves_the_time_and_labels_raw_keys(tab):
+    tab.send("device", BOARD.replace(DEFAULT_DEVICE=2, max_vector_op_width=128))
+    leading, *rest = tab.blocks()["editor"]["groups"]
+    # The sum waits for the memory alone, so twice the bandwidth halves its time.
+    gains = {row["key"]: row["gain"] for row in leading["rows"]}
+    assert gains == {BANDWIDTH: "Doubling it saves 50% of the time"}
+    assert [group["name"] for group in rest if group["open"]] == ["Other properties"]  # Edited.
+    assert tab.row("DEFAULT_DEVICE")["label"] == "Default device"
+    assert tab.row("max_vector_op_width")["label"] == "Vector width, for MLIR"
+
+
 def test_a_memory_bound_kernel_lies_on_the_slope(tab):
     traces = tab.blocks()["roofline"]["figure"]["data"]
     [point] = [trace for trace in traces if trace["mode"] == "markers"]
