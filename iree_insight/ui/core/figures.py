@@ -190,7 +190,8 @@ def labelled_rows(names: Sequence[str], ends: Sequence[float], texts: Sequence[s
         "barmode": "overlay",
         "showlegend": False,
         "dragmode": False,
-        "xaxis": {"visible": False, "range": [0, 1.3 * max(ends)], "fixedrange": True},
+        "margin": {"r": 12 + 7 * max(map(len, texts))},
+        "xaxis": {"visible": False, "range": [0, 1.01 * max(ends)], "fixedrange": True},
         "yaxis": row_axis(names),
         "annotations": [end_label(*one) for one in labels],
     }

@@ -30,8 +30,8 @@ from iree_insight.ui.model import (
     header,
     history,
     keeping,
+    kernels,
     layers,
-    listings,
     overview,
     running,
     tuner,
@@ -101,7 +101,7 @@ VIEW: View[State] = View(
             (
                 Part("overview", "Overview", overview.overview, overview.needs),
                 Part("time", "Time", layers.layers, layers.needs, "Layers"),
-                Part("kernels", "Time", listings.kernels, commands.needs, "Kernels"),
+                Part("kernels", "Time", kernels.kernels, commands.needs, "Kernels"),
                 Part("commands", "Time", commands.commands, commands.needs, "Commands"),
                 Part("graph", "Time", graph.graph, graph.needs, "Graph"),
                 Part("memory", "Memory", memory, _memory),

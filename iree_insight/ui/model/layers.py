@@ -41,9 +41,8 @@ def layers(state: State) -> list[Block]:
 
 def _summed(name: str, rows: list[Json]) -> Json:
     """Its slowest command stands for a layer. The time is unknown if that of any command is."""
-    times = [row["seconds"] for row in rows]
     lead = max(rows, key=lambda row: row["seconds"] or 0)
-    return lead | {"name": name, "seconds": None if None in times else sum(times)}
+    return lead | {"name": name, "seconds": times.total([row["seconds"] for row in rows])}
 
 
 def _slowest_first(called: list[Json], sources: Sources) -> list[Json]:

@@ -25,7 +25,9 @@ def _findings_and_answers(state: State) -> list[Block]:
     """They are kept, since a tuning redraws the tab each second, and must not be disturbed."""
 
     def build() -> list[Block]:
-        return [*reference.answers(state), *findings.findings(state)]
+        result, answers = verification_of(state.invocation), reference.answers(state)
+        found = findings.findings(state)
+        return [*found, *answers] if result and result.passed else [*answers, *found]
 
     return last_derived(state.invocation, ("overview", state.live), findings.needs(state), build)
 

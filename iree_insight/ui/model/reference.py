@@ -24,7 +24,7 @@ from iree_insight.verify.results import (
 )
 
 KINDS: dict[str, AttachmentKind[Any]] = {"verify": VERIFICATION, "benchmark": BENCHMARK}
-_LAYERS_DRAWN = 14
+_LAYERS_DRAWN = 10
 _COLOURS = {"agrees": figures.TEAL, "inherited": figures.ORANGE, "diverges": figures.RED}
 _SMALLEST_ERROR = 1e-9
 _TENSOR_COLUMNS = (

@@ -1,5 +1,7 @@
 """The times that the header and the Time tab show: measured if they can be, and else estimated."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from iree_insight.cost.estimate import best_estimate, rough_dispatches
@@ -28,6 +30,11 @@ def estimate_of(state: State) -> pd.DataFrame:
     invocation, device = state.invocation, state.editing.device
     basis = device, known_codes(invocation, device) is not None
     return last_derived(invocation, "estimate", basis, lambda: best_estimate(invocation, device))
+
+
+def total(seconds: Sequence[float | None]) -> float | None:
+    """The sum, which is unknown if any part is."""
+    return None if None in seconds else sum(one or 0 for one in seconds)
 
 
 def _holds(state: State, taken: Measurement) -> bool:

@@ -164,8 +164,8 @@ def tuning(state: State) -> list[Block]:
     inside += shown.candidates(report) if report.candidates else []
     label = f"What the tuner kept: {plural(len(report.steps), 'change')}"
     return [
-        *shown.notes(report),
         *shown.charts(report),
+        *([blocks.note("tuning-notes", " ".join(report.notes), "quiet")] if report.notes else []),
         *(_writing(state, kept) if state.live else []),
         blocks.fold("tuning", label, inside),
     ]

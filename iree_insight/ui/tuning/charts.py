@@ -9,11 +9,21 @@ from iree_insight.ui.core.schema import Block, ChartBlock
 from iree_insight.units import format_seconds, plural
 
 _MOST_ROWS = 14
+_LONGEST_LABEL = 36
 _LEGEND = {"A call": figures.GREY, "Time saved": figures.TEAL, "Time added": figures.RED}
 
 
+def _brief(change: str) -> str:
+    """The views shorten a name at its separators, which a sentence does not have."""
+    return change if len(change) <= _LONGEST_LABEL else f"{change[: _LONGEST_LABEL - 1]}…"
+
+
 def waterfall(report: Report, before_s: float, after_s: float) -> ChartBlock:
-    timed = [(s.symbol or s.change, s.measured_s) for s in report.steps if s.measured_s is not None]
+    timed = [
+        (s.symbol or _brief(s.change), s.measured_s)
+        for s in report.steps
+        if s.measured_s is not None
+    ]
     if len(timed) > _MOST_ROWS:
         rest = plural(len(timed) - _MOST_ROWS + 1, "more step")
         timed = [*timed[: _MOST_ROWS - 1], (rest, after_s)]
@@ -44,7 +54,7 @@ def curve(history: Sequence[Progress], until_s: float, budget_s: float = 0) -> C
     line = {
         "type": "scatter",
         "mode": "lines+markers",
-        "x": [*(round(one.elapsed_s, 1) for one in history), round(until_s, 1)],
+        "x": [0, *(round(one.elapsed_s, 1) for one in history[1:]), round(until_s, 1)],
         "y": [*(one.best_s * scale for one in history), best * scale],
         "line": {"shape": "hv", "color": figures.TEAL},
         "marker": {"size": [7] * len(history) + [0]},

@@ -67,12 +67,12 @@ def _header(tuned: Tuned) -> list[Block]:
         blocks.heading(
             tuned.best.model.title, f"Tuned with {tried} in {report.elapsed_s:,.0f} s{where}"
         ),
-        *notes(report),
+        *_notes(report),
         blocks.tiles("headline", tiles),
     ]
 
 
-def notes(report: Report) -> list[Block]:
+def _notes(report: Report) -> list[Block]:
     return [
         blocks.note(f"note{n}", note, "info" if note == ENDED_EARLY else "warning")
         for n, note in enumerate(report.notes)
