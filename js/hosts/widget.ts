@@ -5,7 +5,7 @@ import type { Edit } from "../views/document";
 import type { Doc } from "../views/schema";
 import { exportOffline } from "./offline";
 import { followOutputs, type Manager } from "./outputs";
-import { savedCopy } from "./saved";
+import { orphans, savedCopy } from "./saved";
 import { flushBeforeSaves } from "./saving";
 import { isolated } from "./styles";
 
@@ -93,7 +93,10 @@ export const widget = {
       if (wasFlushing && !store.awaited("flush")) flushed();
     }
 
-    const follow = () => connect(isConnected());
+    function follow() {
+      if (!isConnected()) orphans.add(id);
+      connect(isConnected());
+    }
     const listeners = Object.entries({
       "msg:custom": receive,
       comm_live_update: follow,

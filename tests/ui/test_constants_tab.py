@@ -62,7 +62,8 @@ def test_clicks_lead_from_a_step_to_a_weight_and_its_lineage(open_report, tmp_pa
 def test_the_header_and_the_bridge_count_the_same_tensors(quantized_minilm):
     a = ii.analyze(quantized_minilm)
     tiles = next(one["tiles"] for one in a._dashboard().header() if one["id"] == "headline")
-    detail = next(tile["detail"] for tile in tiles if tile["label"] == "Constants")
+    [tile] = (one for one in tiles if one["label"] == "Constants")
     stored, splats = a.bridge["tensors"].iloc[-1], a.constants["splat"].sum()
-    assert f"in {stored} tensors\nand {splats} splats" in detail
+    assert tile["detail"] == f"in {stored} tensors"
+    assert f"{splats} splats" in tile["notes"][0]["claim"]
     assert stored + splats == len(a.constants)

@@ -72,7 +72,7 @@ def test_try_it_compares_the_best_candidate_and_leaves_the_analysis_alone():
 )
 def test_a_trials_table_agrees_with_its_verdict(verdict, after_s, time, sizes):
     model = ii.analyze(CASES / "stream/dynamic_batch.mlir")
-    smaller = Difference(*sides(*(model.at(shapes=[(n, 256)])._invocation for n in (64, 1))))
+    smaller = Difference(*sides(*(model.at(dims={"arg0_dim0": n})._invocation for n in (64, 1))))
     rounds = (1.0,) * 5, (after_s,) * 5
     ratio = compare(Times(rounds[1]), Times(rounds[0]))
     tried = Tried(None, Trial(None, None, rounds=rounds), Verdict(verdict, "", ratio), fixes=True)

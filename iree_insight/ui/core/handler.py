@@ -121,19 +121,20 @@ class Handler(Generic[S]):
                     answer["error"]["name"] = edit["name"]
             if "tab" in edit:  # It comes from a view, which has been drawn.
                 self._is_drawn = True
-            if self._is_drawn:
-                self._start_due()
+            self._start_due()
             return self._publish(answer)
 
     def _start_due(self) -> None:
-        edit = None if self._tasks else self.view.due_edit(self.state, self._tab)
+        if self._tasks or not self._is_drawn:
+            return
+        edit = self.view.due_edit(self.state, self._tab)
         if edit and edit not in self._tried:
             self._tried.append(edit)
             self._replay([edit])
 
     def open_in(self, state: S) -> None:
         """Starts from a state that another dashboard was left in, such as one from a file."""
-        self.state = self._opening = replace(state, ui=self._renamed(state.ui))
+        self.state = self._opening = replace(state.idle(), ui=self._renamed(state.ui))
         self._opening_value = self.snapshot()
 
     def _renamed(self, ui: Mapping[str, Any]) -> Json:
@@ -175,6 +176,7 @@ class Handler(Generic[S]):
         wanted = snapshot.read(value)
         with self._lock:
             self.close()
+            self._tried.clear()
             start, choices, self._outcomes = self._first, wanted.choices, wanted.outcomes
             if snapshot.same_edits(wanted, snapshot.read(self._opening_value)):
                 # That state has its baseline and its trials, which edits would have to compile.
@@ -182,6 +184,7 @@ class Handler(Generic[S]):
             self.state = replace(start, selection=wanted.selection, ui=self._renamed(wanted.ui))
             refusals = self._replay(choices)
             refusals += self._replay_outcomes()
+            self._start_due()
             self._publish({})
             if self._listeners:
                 self._publish({"document": self.document()})
@@ -344,8 +347,7 @@ class Handler(Generic[S]):
                 self.state = fold(self.state)
                 del self._tasks[running.task.key]
                 self._replay_outcomes()
-                if self._is_drawn:
-                    self._start_due()
+                self._start_due()
                 self._idle.notify_all()
                 self._publish(answer)
 

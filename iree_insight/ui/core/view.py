@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from iree_insight.program.storage import Stored
 from iree_insight.ui.core.blocks import Json
@@ -21,6 +21,10 @@ class ViewState:
     selection: Mapping[str, str] = field(default_factory=dict)
     ui: Mapping[str, Any] = field(default_factory=dict)
     live: bool = True
+
+    def idle(self) -> Self:
+        """Without what only a running task of its own dashboard would take back."""
+        return self
 
 
 S = TypeVar("S", bound=ViewState)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from iree_insight.cost.devices import system_for
 from iree_insight.derived import recently_derived
@@ -106,6 +106,9 @@ class State(DeviceState):
     @property
     def unbound(self) -> list[str]:
         return [name for name, size in self.invocation.dims.items() if size is None]
+
+    def idle(self) -> Self:
+        return replace(self, before_drag=None, tuner=replace(self.tuner, running=None))
 
     def recompiled(self, invocation: Invocation) -> "State":
         """This state with another compile of the source, at the current function and shapes."""

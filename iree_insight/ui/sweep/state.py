@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from iree_insight.derived import derived
 from iree_insight.errors import InsightError
@@ -39,6 +40,9 @@ class State(ViewState):
         point = self.point(self.chosen)
         edit = point and VIEW.due_edit(point, tab)
         return edit | {"point": self.chosen} if edit else None
+
+    def idle(self) -> Self:
+        return replace(self, edited={index: one.idle() for index, one in self.edited.items()})
 
     def with_point(self, index: int, point: PointState) -> "State":
         return replace(self, edited={**self.edited, index: replace(point, selection={})})

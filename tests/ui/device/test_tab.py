@@ -107,7 +107,8 @@ def test_a_figure_or_a_code_generation_edit_starts_no_tool(tab):
 
 
 def test_the_editor_leads_with_what_moves_the_time_and_labels_raw_keys(tab):
-    tab.send("device", BOARD.replace(DEFAULT_DEVICE=2, max_vector_op_width=128))
+    for key, value in (("DEFAULT_DEVICE", 2), ("max_vector_op_width", 128)):
+        tab.set(key, value)
     leading, *rest = tab.blocks()["editor"]["groups"]
     # The sum waits for the memory alone, so twice the bandwidth halves its time.
     gains = {row["key"]: row["gain"] for row in leading["rows"]}
