@@ -8,8 +8,11 @@ const POLL_MS = 250;
 /** How long a widget gets to appear: in Jupyter's own pages, and in any other. */
 const PATIENCE_MS = { jupyter: 10_000, other: 1000 };
 
-/** The widgets whose kernel has gone. Their copies take their place if they leave the page. */
-export const orphans = new Set<string>();
+/**
+ * The widgets that have shown in this page, and whether each still has its kernel. One that does
+ * was taken off the page on purpose, so its copy does not take its place.
+ */
+export const hasKernel = new Map<string, boolean>();
 
 /** The document in the static copy of the widget `id`, if the page has one. */
 export function savedCopy(id: string): Doc | undefined {
@@ -23,7 +26,6 @@ export function saved(element: HTMLElement, id: string): void {
   const deadline = performance.now() + PATIENCE_MS[inJupyter ? "jupyter" : "other"];
   const [data, place] = element.children as unknown as [HTMLElement, HTMLElement];
   let view: Mounted | undefined;
-  let wasLive = false;
 
   function check() {
     const next = element.closest(".jp-OutputArea-child, .output_area")?.nextElementSibling;
@@ -31,7 +33,6 @@ export function saved(element: HTMLElement, id: string): void {
     if (document.querySelector(`[data-ii-live="${id}"]`)) {
       view?.dispose();
       view = undefined;
-      wasLive = true;
       place.replaceChildren();
       style?.removeProperty("display");
       // A restart of the kernel may take the widget off the page.
@@ -41,14 +42,14 @@ export function saved(element: HTMLElement, id: string): void {
     const failed =
       next?.querySelector("[data-ii-restored]") ||
       next?.textContent?.includes("Error displaying widget");
-    const isDue = wasLive ? orphans.has(id) : performance.now() > deadline;
+    const isDue = hasKernel.has(id) ? !hasKernel.get(id) : performance.now() > deadline;
     if (!view && (failed || isDue)) {
       view = mount(isolated(place, "notebook"), JSON.parse(data.textContent ?? ""), {
         exportOffline,
       });
     }
     if (view) style?.setProperty("display", "none");
-    if ((!view && !wasLive) || element.isConnected) setTimeout(check, POLL_MS);
+    if ((!view && !hasKernel.has(id)) || element.isConnected) setTimeout(check, POLL_MS);
   }
   check();
 }

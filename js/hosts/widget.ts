@@ -5,7 +5,7 @@ import type { Edit } from "../views/document";
 import type { Doc } from "../views/schema";
 import { exportOffline } from "./offline";
 import { followOutputs, type Manager } from "./outputs";
-import { orphans, savedCopy } from "./saved";
+import { hasKernel, savedCopy } from "./saved";
 import { flushBeforeSaves } from "./saving";
 import { isolated } from "./styles";
 
@@ -94,7 +94,7 @@ export const widget = {
     }
 
     function follow() {
-      if (!isConnected()) orphans.add(id);
+      hasKernel.set(id, isConnected());
       connect(isConnected());
     }
     const listeners = Object.entries({
