@@ -160,7 +160,7 @@ def test_the_source_is_that_of_the_selection_in_this_tab(show):
     open_tab(dashboard, "Commands")
     expect(source).to_contain_text("/embeddings/Gather")
     expect(dashboard.get_by_role("row", selected=True)).to_contain_text("gather")
-    type_in(dashboard.get_by_role("searchbox"), "softmax")
+    type_in(dashboard.get_by_label("Search Commands"), "softmax")
     expect(source).to_contain_text("Select a row")
 
 

@@ -102,7 +102,7 @@ def _speed(state: State) -> Block:
         return blocks.card(
             "measure",
             question,
-            "Level, within the noise" if ratio.is_within_noise else str(ratio),
+            str(ratio).capitalize(),
             f"Measured in turns with {beside.reference}{cores}.",
             trend=_trend(ratio),
             bars=_bars(*rows),
