@@ -9,6 +9,9 @@ from iree_insight.device.presets import ASSUMED, PRESETS
 from iree_insight.device.properties import PROPERTIES
 
 PAGE = Path(__file__).parents[2] / "docs/reference/devices.md"
+FIGURE, CORE = "The cost model: ", "The cost model, from generated code: "
+EFFICIENCY = f"{FIGURE}the share of the roof reached by "
+OPENINGS = (EFFICIENCY, FIGURE, CORE, "")
 
 
 def sourced(preset):
@@ -19,11 +22,24 @@ def sourced(preset):
     )
 
 
+def under(opening):
+    """The properties whose effect opens so, and with none of the longer openings."""
+    for key, one in PROPERTIES.items():
+        if next(filter(one.effect.startswith, OPENINGS)) == opening:
+            yield f"`{key}`", one, one.effect.removeprefix(opening)
+
+
 TABLES = {
-    "properties": [
-        ("Property", "Unit", "Range", "Effect"),
-        *((f"`{key}`", one.unit, one.allowed, one.effect) for key, one in PROPERTIES.items()),
+    "settings": [
+        ("Property", "Values", "Effect"),
+        *(
+            (key, one.allowed, f"{text} It sets `--{one.flag}`." if one.flag else text)
+            for key, one, text in under("")
+        ),
     ],
+    "figures": [("Property", "Meaning"), *((key, text) for key, _, text in under(FIGURE))],
+    "core": [("Property", "Meaning"), *((key, text) for key, _, text in under(CORE))],
+    "efficiencies": [("Property", "Work"), *((key, text) for key, _, text in under(EFFICIENCY))],
     "presets": [
         ("Name", "Device", "Figures that have a source"),
         *((f"`{name}`", one.description, sourced(one)) for name, one in PRESETS.items()),
