@@ -22,7 +22,7 @@ from tests.model.weight_files import SOURCE, write
 from tests.ui.driving import block, column, figure, open_tab
 from tests.ui.programs import FILE, NODE, WEIGHT, hostile
 
-NOTEBOOK = Path(__file__).parents[2] / "notebooks/2_quantized_growth.ipynb"
+NOTEBOOK = Path(__file__).parents[2] / "notebooks/3_size_and_memory.ipynb"
 
 
 def tried(handler, rule, edit="try"):

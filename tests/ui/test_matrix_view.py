@@ -13,7 +13,7 @@ from tests.matrix.llvm import ARM, MATRIX
 from tests.matrix.test_records import record
 from tests.ui.driving import block, click_on, column, figure, open_tab
 
-NOTEBOOK = Path(__file__).parents[2] / "notebooks/3_matrix_widths.ipynb"
+NOTEBOOK = Path(__file__).parents[2] / "notebooks/8_matrix_code.ipynb"
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
 
