@@ -1,4 +1,4 @@
-# `demo`, `test` and `lab` need only Python 3.11. The targets that touch js/ need Node 20 too.
+# `demo`, `test`, `lab` and `docs` need only Python 3.11. The targets that touch js/ need Node 20 too.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
@@ -6,7 +6,7 @@ DEV_INSTALLED := .venv/.installed-dev
 JS_INSTALLED := js/node_modules/.package-lock.json
 VSCODE_INSTALLED := js/vscode/node_modules/.package-lock.json
 
-.PHONY: demo test test-iree lab bench vscode lint bundle bundle-check
+.PHONY: demo test test-iree lab docs bench vscode lint bundle bundle-check
 
 demo: $(INSTALLED)  ## Analyse the built-in transformer and write demo.html
 	$(BIN)/iree-insight demo
@@ -26,6 +26,9 @@ test-iree: $(DEV_INSTALLED) .other-iree/with-runtime-$(IREE)
 
 lab: $(DEV_INSTALLED)  ## Open the notebooks (a container often has only root)
 	$(BIN)/jupyter lab --allow-root notebooks
+
+docs: $(DEV_INSTALLED)  ## Build the manual in site/. Any warning fails. `mkdocs serve` shows it
+	$(BIN)/mkdocs build --strict
 
 # Each runs to its end, even if one misses its target. docs/reference/performance.md has the method.
 BENCHMARKS ?= speed attachments scale large_onnx slider remarks matrix_scale accuracy noise verify sweep tuning triage
