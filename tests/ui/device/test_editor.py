@@ -247,6 +247,7 @@ def test_a_report_shows_the_whole_description_read_only(open_report, tmp_path):
     open_tab(dashboard, "Device")
     editor = block(dashboard, "editor")
     expect(editor.get_by_role("group", name=f"Property {BANDWIDTH}")).to_contain_text("3GB/s")
+    editor.locator("summary", has_text="Other properties").click()
     expect(editor.get_by_role("group", name="Property Description")).to_contain_text(HOSTILE)
     expect(block(dashboard, "device-1")).to_have_text("GPU 1 · <a href=x><b>KEY7")
     expect(editor.locator("input:visible, select:enabled")).to_have_count(0)
