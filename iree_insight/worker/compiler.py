@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -69,6 +69,8 @@ class Compiler:
         self.implementations: dict[str, str] = {}
         self.weights: list[Weight] = []
         """Those of the source, where a rewrite needs their names."""
+        self.identify_weight: Callable[..., int | None] = lambda *evidence: None
+        """`Weights.identify`, for those."""
         self.narrowed: list[NarrowedParameter] = []
         self.parts_of_weights: dict[str, list[str]] = {}
         """By the symbol of a narrow part, the digests of its weight and of any copies of that."""

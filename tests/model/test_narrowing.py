@@ -142,6 +142,18 @@ def test_kept_layers_stay_as_they_are(wide, tmp_path):
         wide.with_weights("int3")
 
 
+def test_a_weight_that_iree_demotes_is_still_known_by_its_name():
+    nodes = [
+        helper.make_node("MatMul", ["x", "up"], ["a"], "/up/MatMul"),
+        helper.make_node("Gemm", ["a", "down"], ["y"], "/down/Gemm", transB=1),
+    ]
+    weights = {"up": UP.astype(float), "down": DOWN.astype(float)}
+    wide = ii.analyze(onnx_model(nodes, {"x": X.astype(float)}, weights))
+    names = set(wide.with_weights("int8", keep="down").constants.query("kind != 'padding'")["name"])
+    assert names == {"down", "up.int8", "up.int8.scales"}
+    assert wide.stored_as("int8")["converted"].tolist() == [True, True]
+
+
 def test_parameters_are_narrowed_in_the_archive_that_runs(tmp_path):
     wide = ii.analyze(SOURCE, parameters=write(tmp_path / "w.safetensors"))
     narrow = wide.with_weights("int8")

@@ -117,13 +117,25 @@ def _distinct(compiler: Compiler) -> list[Matrix]:
             own = digest if digest in names else content(compiler, value, tensor)[0] or digest
         else:
             continue
-        name = names.get(own) or mlir.text(op, "sym_name") or str(tensor)
-        matrix = found.setdefault((digest, tensor), Matrix(name, tensor, parameter, data, []))
+        if own not in names and not (own := _source_digest(compiler, op, tensor, values)):
+            continue  # With no name, it could not be kept, and nothing would describe it.
+        matrix = found.setdefault((digest, tensor), Matrix(names[own], tensor, parameter, data, []))
         matrix.digests.append(own)
         matrix.holders.append(op)
         matrix.values += [(one, View.whole(matrix.shape)) for one in values]
     keys = [one.parameter for one in found.values()]
     return [one for one in found.values() if not one.parameter or keys.count(one.parameter) == 1]
+
+
+def _source_digest(
+    compiler: Compiler, op: ir.Operation, tensor: TensorType, values: list[ir.Value]
+) -> str:
+    """That of a weight whose content input conversion changed, as it does in demoting f64."""
+    located = (op, *(user for value in values for user in mlir.users(value)))
+    places = [place for each in located for place in compiler.places.of(each.location)]
+    symbol = mlir.text(op, "sym_name")
+    index = compiler.identify_weight(mlir.stored_value(op), tensor, places, symbol)
+    return "" if index is None else compiler.weights[index].digest or ""
 
 
 def _data(compiler: Compiler, value: ir.Attribute) -> bytes | memoryview | None:

@@ -28,7 +28,8 @@ def named(name: str) -> Rewrite:
 def convert_input(compiler: Compiler, *, names_weights: bool = False) -> None:
     """Brings the source to the phase that rewrites work on, where weights have lost their names."""
     if names_weights or narrowing.storage_of(compiler.request.rewrites):
-        compiler.weights = Weights(compiler, Origins(compiler)).table
+        weights = Weights(compiler, Origins(compiler))
+        compiler.weights, compiler.identify_weight = weights.table, weights.identify
     compiler.advance("input", "converting the input")
 
 
