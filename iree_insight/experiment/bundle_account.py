@@ -1,6 +1,7 @@
 """What a bundle's README can say of an analysis: its times, and the command that builds it."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 
 from iree_insight.experiment.bundle_text import Account
 from iree_insight.model.invocation import Invocation
@@ -30,15 +31,31 @@ def account_of(invocation: Invocation, verified: Sequence[str]) -> Account:
         *(f"--rewrite={name}" for name in made.rewrites),
     ]
     command = ["iree-insight", "bundle", model.title, *options, "-o", "NEW", "--"]
+    command, dashes = [*command, *module_flags(model)], "--"
+    if model.recipe.source.others or model.recipe.source.function != "main":
+        command, dashes = ["python", "-c", _script(invocation, bound)], ""
     note = "It needs the source, which is not in this folder"
-    note += ", and its weights as --parameters." if model.recipe.archives else "."
-    note += " For another CPU, give --device in place of the target's flags."
+    note += f", and its weights as {dashes}parameters." if model.recipe.archives else "."
+    note += f" For another CPU, give {dashes}device in place of the target's flags."
     if made.tilings or made.implementations:
         note += " The tuned kernels are not built again so. The folder of a tuning has them."
-    account = Account([*command, *module_flags(model)], note, verified=verified)
+    account = Account(command, note, verified=verified)
     if (found := own_measurement(invocation)) is None:
         return account
     return account._replace(measured=[_measured(found)], times=_times(invocation, found))
+
+
+def _script(invocation: Invocation, bound: Mapping[str, int]) -> str:
+    """The command line takes no dict of programs. JSON's quotes need no escape in a shell's."""
+    model, made = invocation.model, invocation.program.provenance
+    files = {function: one.name for function, one in model.recipe.source.programs.items()}
+    if len({*files.values()}) < len(files):  # They lay in different folders.
+        files = {function: f"{function}.pt2" for function in files}
+    options = {"pin": made.pin, "flags": module_flags(model), "rewrites": made.rewrites}
+    given = "".join(f", {name}={json.dumps(value)}" for name, value in options.items() if value)
+    at = f"function={json.dumps(invocation.function)}, dims={json.dumps(bound)}"
+    analysis = f"ii.analyze({json.dumps(files)}{given}).at({at})"
+    return f'import iree_insight as ii; {analysis}.bundle("NEW")'
 
 
 def _measured(found: Measurement) -> str:

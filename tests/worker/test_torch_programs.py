@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import iree_insight as ii
+from iree_insight.experiment.bundle_account import account_of
 from iree_insight.experiment.executors import reader
 from iree_insight.model.example_inputs import example_inputs
 from iree_insight.toolchain.request import Request, make_request
@@ -90,6 +91,20 @@ def test_each_entry_point_of_a_saved_analysis_agrees_with_its_program(paths, fun
     rows = loaded.at(function=function, dims=DIMS[function]).verify()
     assert rows.attrs["passed"]
     assert set(rows.query("kind == 'intermediate'")["status"]) == {"agrees"}
+
+
+def test_a_bundle_says_how_to_build_it_again_from_each_file(paths, monkeypatch, tmp_path):
+    a = ii.analyze(paths).at(function="read", dims=DIMS["read"])
+    monkeypatch.chdir(tmp_path)
+    for path in paths.values():
+        (tmp_path / path.name).write_bytes(path.read_bytes())
+    with mock.patch.object(ii.Analysis, "bundle", autospec=True) as bundle:
+        exec(account_of(a._invocation, ()).rebuild[-1], {})
+    again = bundle.call_args.args[0]._invocation
+    assert (again.model.functions, again.binding) == (
+        a._invocation.model.functions,
+        a._invocation.binding,
+    )
 
 
 def test_each_entry_point_has_its_own_examples(paths, programs):
