@@ -98,8 +98,22 @@ def write_script(
 
 
 def _function(program: Program, entry: Entry) -> dict[str, object]:
-    written = written_arguments(program, entry)
-    arguments = [_argument(one, n in written) for n, one in enumerate(entry.arguments)]
+    written, is_mlir = written_arguments(program, entry), program.provenance.format == "mlir"
+    arguments = []
+    for position, argument in enumerate(entry.arguments):
+        is_unsigned = position in entry.unsigned_arguments
+        kind, dims = argument.type, dict(enumerate(argument.dims))
+        shape = enumerate(kind.shape if kind else ())
+        arguments.append(
+            {
+                "name": argument.name,
+                "dtype": _dtype(argument, is_unsigned),
+                "shape": [dims.get(axis) or size for axis, size in shape],
+                "is_tensor": argument.is_tensor,
+                "is_written": position in written,
+                "is_signless": is_mlir and not is_unsigned,
+            }
+        )
     return {
         "name": entry.name,
         "arguments": arguments,
@@ -108,19 +122,12 @@ def _function(program: Program, entry: Entry) -> dict[str, object]:
     }
 
 
-def _argument(argument: Argument, is_written: bool) -> dict[str, object]:
-    kind, dims = argument.type, dict(enumerate(argument.dims))
+def _dtype(argument: Argument, is_unsigned: bool) -> str | None:
     try:
-        dtype = numpy_dtype(kind.dtype).name if kind else None
+        name = numpy_dtype(argument.type.dtype).name if argument.type else None
     except InsightError:
-        dtype = None
-    return {
-        "name": argument.name,
-        "dtype": dtype,
-        "shape": [dims.get(axis) or size for axis, size in enumerate(kind.shape if kind else ())],
-        "is_tensor": argument.is_tensor,
-        "is_written": is_written,
-    }
+        return None
+    return f"u{name}" if is_unsigned and name and name.startswith("int") else name
 
 
 def _guards(entry: Entry) -> list[dict[str, object]]:

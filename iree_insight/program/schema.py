@@ -102,7 +102,7 @@ class Entry(_Record, frozen=True):
     """A public function. `function` indexes `Program.functions`.
 
     It is only right for the sizes that meet its `guards`, which `program/guards.py` describes.
-    `unsigned_results` has the positions of those that the source declares so, which IREE forgets.
+    The `unsigned_` fields have the positions that the source declares so, which IREE forgets.
     """
 
     name: str
@@ -110,6 +110,7 @@ class Entry(_Record, frozen=True):
     arguments: tuple[Argument, ...]
     guards: tuple[str, ...] = ()
     unsigned_results: tuple[int, ...] = ()
+    unsigned_arguments: tuple[int, ...] = ()
 
 
 class Global(_Record, frozen=True):

@@ -100,7 +100,8 @@ def test_a_stored_measurement_adds_up_to_its_whole_call():
     loaded = ii.load(sample := SAMPLES / "analysis-call-1.insight")
     [stored], times = member(sample, "body")["measurements"], loaded.measurement
     assert times["measured_s"].sum() + times.attrs["overhead_s"] == pytest.approx(stored["call_s"])
-    assert loaded._invocation.program.entries[0].unsigned_results == (0,)
+    [entry] = loaded._invocation.program.entries
+    assert entry.unsigned_results == entry.unsigned_arguments == (0,)
 
 
 def test_storage_errors_of_one_scale_a_tensor_are_still_shown():

@@ -116,6 +116,7 @@ def test_arguments_go_by_position_or_by_name(model):
         assert type(found) is np.ndarray
         np.testing.assert_array_equal(found, X + Y)
     np.testing.assert_array_equal(model(X[::-2], Y), X[::-2] + Y)
+    assert model.decode(np.uint32([2**32 - 1]), [1]).tolist() == [-1, 1]
 
 
 def test_each_kind_of_value_comes_back_as_it_went(model):
@@ -136,6 +137,7 @@ def test_each_kind_of_value_comes_back_as_it_went(model):
         (lambda m: m(X, Y, arg0=X), TypeError, "'arg0' was given twice"),
         (lambda m: m(X, y=Y), TypeError, "'y' is no argument"),
         (lambda m: m.decode([1.5], [1]), TypeError, "int32.* float64"),
+        (lambda m: m.decode(np.ones(1, ">u4"), [1]), TypeError, "int32.* >u4"),
         (lambda m: m.decode([1], [1 << 40]), ValueError, "cannot hold"),
         (lambda m: m.encode, AttributeError, "no entry point 'encode'.*'decode'"),
     ],
@@ -176,6 +178,8 @@ def test_an_argument_that_the_model_updates_is_updated(flags, tmp_path):
     for total in (np.zeros(4, np.float32), model.array(np.zeros(4, np.float32))):
         model(total, Y), model(total, Y)
         np.testing.assert_array_equal(total, 2 * Y)
+    with pytest.raises(ValueError, match="updates arg0 in place, and was given it read-only"):
+        model(np.frombuffer(bytes(16), np.float32), Y)
 
 
 def test_each_model_keeps_its_own_state_and_loads_the_weights(tmp_path):
@@ -200,6 +204,9 @@ def test_an_onnx_model_keeps_its_names_its_shared_sizes_and_its_unsigned_type(tm
     source = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
     model = script_of(ii.analyze(source).at(dims={"n": 2}).bundle(tmp_path)).Model()
     assert model(**dict.fromkeys(names, np.uint8([100, 1]))).tolist() == [200, 2]
+    assert model([200], [55]).tolist() == [255]
+    with pytest.raises(TypeError, match=r"takes self: uint8\[n\], and was given int8"):
+        model(np.int8([-1]), np.uint8([1]))
     with pytest.raises(ValueError, match="but n is 2 elsewhere"):
         model(np.uint8([1, 2]), np.uint8([1]))
     assert "\nraise" not in (tmp_path / "README.txt").read_text()
@@ -234,6 +241,17 @@ def test_a_guard_holds_where_it_does_in_an_analysis(folder, tmp_path):
     np.testing.assert_array_equal(script.Model()(X, Y), X + Y)
     with pytest.raises(ValueError, match="exported for 2 <= n < 7, but n is 1"):
         script.Model()(X[:1], Y)
+
+
+def test_a_number_counts_as_a_size_only_where_a_guard_names_it(folder, model, tmp_path):
+    """Each new size empties the allocator, which a decoder's position must not do at each step."""
+    for position in range(3):
+        model["same.kinds"]([True] * 3, [0, 0], position, 0)
+    assert model["same.kinds"]._known_sizes == {()}
+    guard = {"text": "arg2 < 2", "names": ["arg2"], "condition": ["lt", "arg2", 2]}
+    script = edited(folder, tmp_path, lambda facts: facts["functions"][2].update(guards=[guard]))
+    with pytest.raises(ValueError, match="exported for arg2 < 2, but arg2 is 2"):
+        script.Model()["same.kinds"]([True] * 3, [0, 0], 2, 0)
 
 
 def test_a_cpu_that_lacks_an_instruction_is_refused_before_anything_runs(tmp_path):

@@ -67,8 +67,7 @@ class Model:
 
     def array(self, values: ArrayLike) -> Array:
         """A copy that goes into calls as a result does, with no further copy on a CPU."""
-        array = np.asarray(values)
-        return self._session.read(self._session.copy_in(array))
+        return self._session.read(self._session.copy_in(np.asarray(values)))
 
 
 class Function:
@@ -78,7 +77,8 @@ class Function:
         self.name: str = facts["name"]
         self._session, self._guards = session, facts["guards"]
         self._unsigned_results: list[int] = facts["unsigned_results"]
-        self._arguments = [_Argument(one) for one in facts["arguments"]]
+        guarded = {name for guard in self._guards for name in guard["names"]}
+        self._arguments = [_Argument(one, one["name"] in guarded) for one in facts["arguments"]]
         self._function = session.module.lookup_function(self.name)
         self._is_async = self._function.reflection.get("iree.abi.model") == "coarse-fences"
         self._known_sizes: set[tuple[int, ...]] = set()
@@ -95,13 +95,12 @@ class Function:
             inputs, updates = runtime.VmVariantList(len(arrays) + 2), []
             for argument, array in zip(self._arguments, arrays, strict=True):
                 if not argument.is_tensor:
-                    (inputs.push_float if array.dtype.kind == "f" else inputs.push_int)(
-                        array.item()
-                    )
+                    push = inputs.push_float if array.dtype.kind == "f" else inputs.push_int
+                    push(array.item())
                     continue
                 if (view := session.view_of(array)) is None:
                     view = session.copy_in(array)
-                    if argument.is_written and array.flags.writeable:
+                    if argument.is_written:
                         updates.append((array, view))
                 inputs.push_ref(view)
             results = session.invoke(self._function, inputs, self._is_async)
@@ -140,10 +139,11 @@ class Function:
 
 
 class _Argument:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, is_guarded: bool) -> None:
         self.name: str = facts["name"]
         self.is_tensor: bool = facts["is_tensor"]
         self.is_written: bool = facts["is_written"]
+        self._is_signless, self._is_size = facts["is_signless"], is_guarded and not facts["shape"]
         self._shape: list[int | str] = facts["shape"]
         self._dynamic = [(n, size) for n, size in enumerate(self._shape) if isinstance(size, str)]
         self._dtype = next((one for one in _ELEMENT_TYPES if one.name == facts["dtype"]), None)
@@ -169,13 +169,15 @@ class _Argument:
                 if len(shape) == len(wanted) and shape[axis] != sizes[name]:
                     raise ValueError(f"{fault}, but {name} is {sizes[name]} elsewhere in the call.")
             raise ValueError(f"{fault}.")
-        if not self._shape and array.dtype.kind in "iu":
+        if self.is_written and not array.flags.writeable:
+            raise ValueError(f"The model updates {self.name} in place, and was given it read-only.")
+        if self._is_size:
             sizes[self.name] = int(array)
         return array
 
     def _converted(self, value: Any, array: Array, wanted: "np.dtype[Any]") -> Array:
-        """IREE's integers have no sign. Python's numbers and lists have no width."""
-        if {array.dtype.kind, wanted.kind} == {"i", "u"} and array.itemsize == wanted.itemsize:
+        """MLIR's integers have no sign. Python's numbers and lists have no width."""
+        if self._is_signless and wanted.kind == "i" and array.dtype == f"u{wanted.itemsize}":
             return array.view(wanted)
         is_plain = not hasattr(value, "dtype") or not self.is_tensor
         kinds = {"b": "b", "i": "biu", "u": "biu", "c": "biufc"}.get(wanted.kind, "biuf")
@@ -218,7 +220,7 @@ class _Session:
         self._shares_memory = self._is_cpu and not facts["has_state"]
         # Once it has freed so large a block, glibc reuses the memory of smaller ones. Otherwise
         # each step of a growing cache would get fresh pages, and pay for their faults.
-        np.empty(31 << 20, _BYTE)
+        np.empty(31 << 20, np.uint8)
         instance = runtime.VmInstance()
         devices = [_device(driver, facts, cores) for driver in facts["drivers"]]
         self.device = devices[0]
@@ -365,7 +367,6 @@ def _holds(condition: Any, sizes: Mapping[str, int]) -> bool:
 
 _FOLDER = Path(__file__).resolve().parent
 _MOST_KNOWN_SIZES = 1024
-_BYTE = np.dtype(np.uint8)
 _LINUX_FLAGS = {"avxvnni": "avx_vnni", "bmi": "bmi1", "lzcnt": "abm"}
 _LINUX_FLAGS |= {name: name for name in ("bmi2", "gfni", "movbe", "popcnt")}
 _ARITHMETIC = "add sub mul truediv floordiv mod pow neg pos abs and_ or_ xor not_ eq ne lt le gt ge"

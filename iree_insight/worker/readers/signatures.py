@@ -1,7 +1,7 @@
 """The arguments of each public function, which `stream` only knows as buffer views."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from iree.compiler import ir
@@ -50,8 +50,11 @@ def read_declared(compiler: Compiler) -> dict[str, Declared]:
 
 
 def _unsigned_results(function: ir.Operation) -> tuple[int, ...]:
-    results = map(mlir.tensor_type, function.attributes["function_type"].value.results)
-    return tuple(n for n, one in enumerate(results) if one and one.dtype.startswith("ui"))
+    return _unsigned(map(mlir.tensor_type, function.attributes["function_type"].value.results))
+
+
+def _unsigned(types: Iterable[TensorType | None]) -> tuple[int, ...]:
+    return tuple(n for n, one in enumerate(types) if one and one.dtype.startswith("ui"))
 
 
 def _torch_shapes(
@@ -95,9 +98,8 @@ def read_entries(host: Host, declared: dict[str, Declared]) -> tuple[Entry, ...]
             continue
         source = declared.get(name, Declared())
         arguments = _arguments(op, source.arguments, host)
-        entries[name] = Entry(
-            name, host.index[symbol, "call"], arguments, source.guards, source.unsigned_results
-        )
+        unsigned = source.unsigned_results, _unsigned(one.type for one in source.arguments)
+        entries[name] = Entry(name, host.index[symbol, "call"], arguments, source.guards, *unsigned)
     return tuple(entries.values())
 
 
