@@ -31,7 +31,7 @@ docs: $(DEV_INSTALLED)  ## Build the manual in site/. Any warning fails. `mkdocs
 	$(BIN)/mkdocs build --strict
 
 # Each runs to its end, even if one misses its target. docs/reference/performance.md has the method.
-BENCHMARKS ?= speed attachments scale large_onnx slider remarks matrix_scale accuracy noise verify sweep tuning triage
+BENCHMARKS ?= speed attachments scale large_onnx slider remarks matrix_scale accuracy noise verify sweep tuning deploy triage
 bench: $(DEV_INSTALLED)
 	@status=0; for name in $(BENCHMARKS); do \
 	  echo "== $$name"; $(BIN)/python -m benchmarks.$$name || status=1; \
