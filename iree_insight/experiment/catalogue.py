@@ -44,7 +44,7 @@ DECOMPOSE_ATTENTION = _rewriting("attention as two matmuls and a softmax", "deco
 SPLIT_REDUCTIONS = _rewriting("long reductions split over the cores", "split-reductions")
 # The first three bring a model's layers into the forms that the linked kernels take.
 LINKED_KERNELS = Suggestion(
-    "kernels written for each layer's algorithm and shape, linked into the module",
+    "linked kernels, written for each layer's algorithm and shape",
     Candidate(rewrites=("decompose-attention", "split-reductions", "linked-kernels")),
 )
 

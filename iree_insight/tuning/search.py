@@ -104,6 +104,9 @@ class _Search:
     ) -> None:
         self._builder, self._memory, self._options = builder, memory, options
         self._budget, self._notes = options.budget, list[str]()
+        if calls[1:]:
+            terms = (f"{call.weight:g} × {call.entry.name}" for call in calls)
+            self._notes.append(f"Each time is that of several calls: {' + '.join(terms)}.")
         started, base = time.monotonic(), builder.base
         self._has_work = any(commands_in_a_call(call.invocation.execution) for call in calls)
         fits = required(base.execution).least <= (options.max_bytes or float("inf"))

@@ -57,7 +57,6 @@ def _measured(report: Report) -> list[str]:
     if report.steps:
         found.append(f"Untuned, it took {format_seconds(report.before_s)}.")
         found += ["The difference is within the noise."] * report.is_within_noise
-    found.append("Where several calls were tuned together, a time is their weighted sum.")
     return [*found, *report.notes]
 
 
