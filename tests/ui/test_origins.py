@@ -30,7 +30,7 @@ def analysis(tmp_path_factory):
 @pytest.fixture
 def same_labels(analysis, monkeypatch):
     """A new analysis of the same program, in which every origin has one label."""
-    monkeypatch.setattr("iree_insight.frames.sources.Sources._label", lambda *_: "model.py:10")
+    monkeypatch.setattr("iree_insight.frames.sources.Sources.label", lambda *_: "model.py:10")
     return lambda folder: ii.load(analysis.save(folder / "same.insight"))
 
 
