@@ -109,3 +109,11 @@ def test_both_results_are_kept_in_a_dashboards_state():
         handler.handle(json.loads(to_json(outcome)))
     assert fresh.verification.equals(analysis.verification)
     assert fresh.layer_times.equals(analysis.layer_times)
+
+
+@pytest.mark.parametrize("name", ["verify", "measure", "tune", "write_tuned", "export"])
+def test_a_state_does_not_start_what_only_the_user_may(name):
+    handler = ii.analyze(BATCH).at(dims={"arg0_dim0": 2})._dashboard()
+    refusals = handler.restore({"choices": [{"edit": name}], "outcomes": [{"edit": name}]})
+    assert refusals == [f"A state cannot hold the edit {name!r}."] * 2
+    assert not handler.busy

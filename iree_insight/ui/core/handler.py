@@ -32,6 +32,8 @@ VERSION = 1
 _LIVE_EXCERPTS = 200_000
 _REPORT_EXCERPTS = 4_000_000
 
+_ON_REQUEST = ("export", "triage")
+
 
 @dataclass(eq=False)
 class _Running(Generic[S]):
@@ -203,6 +205,8 @@ class Handler(Generic[S]):
         refusals = []
         for edit in edits:
             try:
+                if (name := edit.get("edit")) in (*_ON_REQUEST, *self.view.on_request):
+                    raise InsightError(f"A state cannot hold the edit {name!r}.")
                 self._apply(edit)
             except Exception as error:
                 refusals.append(failure(error)["message"])

@@ -85,7 +85,8 @@ class View(Generic[S]):
     state of the reopened result, with no tool. `finish` does the work that a live dashboard leaves
     to a button, and that an exported report should not lack. `due_edit` gives the edit that
     fetches what a tab is waiting for, and the handler tries each such edit once. `renamed` gives
-    the part that now holds each tab of a stored state.
+    the part that now holds each tab of a stored state. `on_request` names the edits that only the
+    user may send, and never a state value.
     """
 
     header: Part[S]
@@ -102,3 +103,4 @@ class View(Generic[S]):
     finish: Callable[[S], object] = lambda state: None
     due_edit: Callable[[S, str], Json | None] = lambda state, tab: None
     renamed: Mapping[str, str] = field(default_factory=dict)
+    on_request: Sequence[str] = ()

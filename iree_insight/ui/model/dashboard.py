@@ -160,6 +160,7 @@ VIEW: View[State] = View(
         "on": "Device",
     },
     due_edit=codegen.due_edit,
+    on_request=("verify", "measure", "try_format", "tune", "tuned_folder", "write_tuned"),
     choices=keeping.choices,
     outcomes=keeping.outcomes,
     pack=keeping.pack,

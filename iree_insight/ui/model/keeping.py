@@ -104,6 +104,8 @@ def add_result(state: State, edit: Json) -> State:
     if edit["call"] != _call_of(invocation):
         raise InsightError("The result is of another compile, or of other shapes.")
     result = msgspec.convert(edit["value"], kind.schema, strict=False)
+    if isinstance(result, tuner.Kept):  # Write folder would compile whatever else it brought.
+        result = tuner.summary_of(result)
     invocation.model.attachments.get(kind, call_key(invocation), lambda: result)
     return state
 

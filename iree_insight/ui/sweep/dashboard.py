@@ -39,6 +39,7 @@ def sweep_dashboard(swept: SweepResult) -> Handler[State]:
         unpack=points.unpack,
         due_edit=State.due_edit,
         renamed=VIEW.renamed,
+        on_request=VIEW.on_request,
     )
     return Handler(view, State(swept=swept))
 
