@@ -13,6 +13,7 @@ from iree_insight.model.invocation import Invocation
 from iree_insight.model.measurement import Timing
 from iree_insight.program.codegen import KernelCode
 from iree_insight.program.schema import Kernel, TensorOp
+from iree_insight.units import format_seconds
 
 _PRODUCTS = ("matmul", "conv", "attention")
 
@@ -52,6 +53,14 @@ class CallTime(NamedTuple):
         return (
             "measured" if self.measured else "roughly estimated" if self.is_rough else "estimated"
         )
+
+    @property
+    def described(self) -> str:
+        """The sum of a profile is not the time of a whole call, which is measured apart."""
+        time = format_seconds(self.seconds)
+        if self.measured:
+            return f"the {time} measured for all commands under the profiler"
+        return f"the call's {self.basis} {time}"
 
 
 def call_time(invocation: Invocation) -> CallTime:

@@ -108,8 +108,8 @@ def _finding(
     return Finding(
         title,
         f"{plural(len(slow), 'kernel')} {'have' if slow[1:] else 'has'} {fault}, with "
-        f"{format_seconds(stake_s)} of the call's {call.basis} "
-        f"{format_seconds(call.seconds)} at stake; {'the worst' if slow[1:] else 'it'} is "
+        f"{format_seconds(stake_s)} at stake, of {call.described}; "
+        f"{'the worst' if slow[1:] else 'it'} is "
         f"{worst.kernel.symbol}: {detail}",
         TUNE,
         [

@@ -58,6 +58,7 @@ def test_a_call_at_half_its_roofline_is_a_finding_and_one_near_it_is_not():
     found = finding(analysis, "below_roofline")
     assert found["lost_s"] == pytest.approx(row.roof_s)
     assert all(word in found["message"] for word in ("measured", row.symbol, "50%", "ii.tune"))
+    assert "for all commands under the profiler" in found["message"]
 
 
 def test_a_scalar_kernel_is_a_finding_once_it_takes_longer_than_its_bytes_do():
