@@ -1,10 +1,12 @@
 """A tuning's dashboard, from a report with made-up times."""
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
 import iree_insight as ii
 from iree_insight.tuning.report import Attempt, KernelChange, Report, Step, Tuned
+from iree_insight.ui.tuning.charts import waterfall
 from tests.inputs import CASES
 from tests.ui.driving import block, figure, open_tab
 
@@ -36,3 +38,11 @@ def test_what_was_not_measured_claims_no_speed(show):
     dashboard = show(Report((Step("tiles", "kernel"),)))
     expect(block(dashboard, "headline")).to_contain_text("Not measured.")
     expect(dashboard).not_to_contain_text("×")
+
+
+def test_a_long_change_is_cut_at_a_word_and_is_whole_in_its_tip():
+    change = "rewrite: kernels written for each layer's algorithm and shape"
+    step = msgspec.structs.replace(STEPS[0], change=change, symbol=None)
+    figure = waterfall(Report((step,)), 0.010, 0.008)["figure"]
+    assert figure["layout"]["yaxis"]["ticktext"][1] == "rewrite: kernels written for each…"
+    assert "algorithm and shape" in figure["data"][0]["hovertext"][1]

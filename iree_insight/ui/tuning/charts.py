@@ -15,15 +15,14 @@ _LEGEND = {"A call": figures.GREY, "Time saved": figures.TEAL, "Time added": fig
 
 def _brief(change: str) -> str:
     """The views shorten a name at its separators, which a sentence does not have."""
-    return change if len(change) <= _LONGEST_LABEL else f"{change[: _LONGEST_LABEL - 1]}…"
+    if len(change) <= _LONGEST_LABEL:
+        return change
+    return f"{change[:_LONGEST_LABEL].rsplit(' ', 1)[0]}…"
 
 
 def waterfall(report: Report, before_s: float, after_s: float) -> ChartBlock:
-    timed = [
-        (s.symbol or _brief(s.change), s.measured_s)
-        for s in report.steps
-        if s.measured_s is not None
-    ]
+    timed = [(s.symbol or s.change, s.measured_s) for s in report.steps if s.measured_s is not None]
+    symbols = {s.symbol for s in report.steps}
     if len(timed) > _MOST_ROWS:
         rest = plural(len(timed) - _MOST_ROWS + 1, "more step")
         timed = [*timed[: _MOST_ROWS - 1], (rest, after_s)]
@@ -40,7 +39,7 @@ def waterfall(report: Report, before_s: float, after_s: float) -> ChartBlock:
     return figures.chart(
         "waterfall",
         [bars | {"hovertext": tips}],
-        figures.labelled_rows(names, ends, texts),
+        figures.labelled_rows([n if n in symbols else _brief(n) for n in names], ends, texts),
         height=26 * len(rows) + 16,
         legend={name: colour for name, colour in _LEGEND.items() if colour in colours},
         title="From the untuned time to the tuned one",

@@ -83,7 +83,8 @@ def charts(report: Report) -> list[Block]:
     found: list[Block] = [curve(report.history, report.elapsed_s)] if report.history else []
     if report.steps and report.before_s and report.after_s and not report.is_within_noise:
         found.append(waterfall(report, report.before_s, report.after_s))
-    return [blocks.with_span(one, 12 // len(found)) for one in found]
+    spans = (5, 7) if found[1:] else (12,)  # The waterfall's labels take room from its bars.
+    return [*map(blocks.with_span, found, spans)]
 
 
 def steps(report: Report) -> Block:
