@@ -22,11 +22,13 @@ import iree_insight as ii
 from benchmarks import models
 from benchmarks.slow_layers import SLOW_LAYERS
 from iree_insight.errors import InsightError
+from iree_insight.experiment.catalogue import LINKED_KERNELS
+from iree_insight.experiment.check import MOST_DRIFT, Tensor, error_of
 from iree_insight.experiment.runner import Module, Rival, Run, open_runner
 from iree_insight.experiment.workload import Workload
 from iree_insight.toolchain.programs import iree_program
 from iree_insight.tuning.database import FILE
-from iree_insight.tuning.folder import COMMAND, MODULE
+from iree_insight.tuning.folder import COMMAND, MODULE, build_bare
 
 # Each group's models, its budget in seconds, and the most for their geometric mean and for any one.
 GROUPS = {
@@ -35,7 +37,7 @@ GROUPS = {
     "int8": (tuple(models.QUANTIZED), 300, 2.0, 2.0),
     "slow-layers": (tuple(SLOW_LAYERS), 45, 2.0, 2.0),
 }
-CORES, ROUNDS, SECONDS = (1, 2), 7, 1.0
+CORES, ROUNDS, SECONDS = (1, 2), 5, 0.6
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -81,14 +83,36 @@ def peers(path: Path, inputs: Arrays, cores: int) -> dict[str, Rival]:
     return found | {"OpenVINO": timed(lambda: request.infer(inputs, share_inputs=True))}
 
 
-def side_by_side(tuning: ii.Tuning, path: Path, folder: Path, cores: int) -> dict[str, float]:
+def require_right(outputs: list[Tensor] | InsightError, path: Path, inputs: Arrays) -> None:
+    """Against ONNX Runtime. The tuner itself compares only with the untuned module."""
+    if isinstance(outputs, InsightError):
+        raise outputs
+    if path.suffix == ".onnx":
+        import onnxruntime
+
+        expected = onnxruntime.InferenceSession(path).run(None, inputs)
+        error = max(error_of(a.values, b).typical for a, b in zip(outputs, expected, strict=True))
+        if error > (MOST_DRIFT if "int8" in path.stem else 1e-4):
+            print(f"  {path.stem} DIFFERS from ONNX Runtime by {error:.2g}")
+
+
+def expected_best(path: Path, place: Path) -> tuple[ii.Analysis, Path]:
+    """The tuner's first candidate, without the untuned module and without a search."""
+    best = ii.analyze(path, rewrites=LINKED_KERNELS.candidate.rewrites)
+    folder = Path(tempfile.mkdtemp(dir=place))
+    build_bare((), best._invocation.model, folder / MODULE)
+    return best, folder
+
+
+def side_by_side(best: ii.Analysis, path: Path, folder: Path, cores: int) -> dict[str, float]:
     """The seconds of a call, for the module in this folder and then for each of its peers."""
     inputs = models.example_inputs(path)
-    workload = Workload.of(tuning.best._invocation, [*inputs.values()])
+    workload = Workload.of(best._invocation, [*inputs.values()])
     others = peers(path, inputs, cores)
     with open_runner(cores=cores) as runner:
         module = Module(folder / MODULE, runner.devices_for(workload.invocation, None))
         ours = Run(module, workload.call(workload.inputs(), folder.parent))
+        require_right(runner.outputs(module, [ours.call]), path, inputs)
         found = runner.time([ours, *others.values()], SECONDS, rounds=ROUNDS)
     seconds = {}
     for name, times in zip(["tuned", *others], found, strict=True):
@@ -100,14 +124,14 @@ def side_by_side(tuning: ii.Tuning, path: Path, folder: Path, cores: int) -> dic
 
 def tuned(
     path: Path, place: Path, cores: int, budget_s: float, **options: Path
-) -> tuple[ii.Tuning, Path]:
+) -> tuple[ii.Analysis, Path]:
     os.environ["IREE_INSIGHT_CACHE"] = tempfile.mkdtemp(dir=place)
     inputs = [*models.example_inputs(path).values()]
     started = time.monotonic()
     tuning = ii.tune(path, budget_s=budget_s, cores=cores, inputs=inputs, **options)  # type: ignore[arg-type]
     seconds, folder = time.monotonic() - started, tuning.write(tempfile.mkdtemp(dir=place))
     print(f"  {tuning} in {seconds:.0f} s")
-    return tuning, folder
+    return tuning.best, folder
 
 
 def measure(
@@ -116,23 +140,28 @@ def measure(
     """By cores, the tuned time over that of each peer."""
     ratios: dict[int, dict[str, float]] = {}
 
-    def show(tuning: ii.Tuning, folder: Path, cores: int, what: str = "") -> float:
-        ours, *_ = (seconds := side_by_side(tuning, path, folder, cores)).values()
+    def show(best: ii.Analysis, folder: Path, cores: int, what: str = "") -> float:
+        ours, *_ = (seconds := side_by_side(best, path, folder, cores)).values()
         own = {name: ours / one for name, one in seconds.items() if name != "tuned"}
         against = ", ".join(f"{ratio:.2f}× {name}" for name, ratio in own.items())
         print(f"{path.stem}{what}, cores={cores}: {1e3 * ours:.3g} ms, {against}", flush=True)
         return next(iter(ratios.setdefault(cores, own) and own.values()))
 
     with tempfile.TemporaryDirectory() as name:
+        if options.expected:
+            best, folder = expected_best(path, Path(name))
+            for cores in CORES:
+                show(best, folder, cores)
+            return ratios
         for cores in CORES[-1:] if options.once else CORES:
             repeats = []
             for _ in range(options.repeats):
-                tuning, folder = tuned(path, Path(name), cores, budget_s)
-                repeats.append(show(tuning, folder, cores))
+                best, folder = tuned(path, Path(name), cores, budget_s)
+                repeats.append(show(best, folder, cores))
             if options.repeats > 1:
                 print(f"  The slowest run over the fastest: {max(repeats) / min(repeats):.2f}×")
             for fewer in CORES[:-1] if options.once else ():
-                show(tuning, folder, fewer)
+                show(best, folder, fewer)
             if options.rebuild:
                 started = time.monotonic()
                 subprocess.run([iree_program("iree-compile"), *COMMAND], cwd=folder, check=True)
@@ -163,6 +192,7 @@ def main() -> None:
     parser.add_argument("--budget", type=float, help="seconds, in place of each group's own")
     parser.add_argument("--repeats", type=int, default=1, help="tune so many times")
     parser.add_argument("--once", action="store_true", help="tune on two cores, and time on both")
+    parser.add_argument("--expected", action="store_true", help="time only the first candidate")
     parser.add_argument("--rebuild", action="store_true", help="tune again with a budget of 0")
     parser.add_argument("--folder", type=Path, default=models.FOLDER, help="keeps the models")
     options = parser.parse_args()
