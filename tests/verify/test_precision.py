@@ -1,5 +1,7 @@
 """Findings on precision: found with no run, and mended by a fix that verifies."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from iree.compiler import ir
@@ -92,7 +94,8 @@ def test_the_rewrite_changes_no_type_in_an_op_that_cannot_cast(ops):
     }}"""
     with ir.Context():
         module = ir.Module.parse(source)
-        assert wide_arithmetic.REWRITE.run(module.operation) >= 1
+        compiler = SimpleNamespace(module=module.operation, context=module.context)
+        assert wide_arithmetic.REWRITE.run(compiler) >= 1
         assert module.operation.verify()
         again = ir.Module.parse(str(module))
         for op in mlir.descendants(again.operation):

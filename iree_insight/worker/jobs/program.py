@@ -83,7 +83,8 @@ class _ProgramObserver(Observer):
         if not self.compiler.statistics:
             raise error
         made = _provenance(self.compiler, "stream", {"program": str(error)})
-        tables: dict[str, Any] = dict.fromkeys(Program.__struct_fields__, ())
+        required = (field.name for field in msgspec.structs.fields(Program) if field.required)
+        tables: dict[str, Any] = dict.fromkeys(required, ())
         tables |= {"node_texts": {}, "line_texts": {}, "globals": {}, "origins": (Origin(),)}
         tables.update(provenance=made, statistics=self.compiler.statistics)
         self.program = Program(**tables)
