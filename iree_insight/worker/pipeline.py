@@ -6,13 +6,16 @@ from pathlib import Path
 
 from iree.compiler import ir
 
+from iree_insight.program import narrowing
 from iree_insight.toolchain.request import Request
 from iree_insight.worker import compat
 from iree_insight.worker.compiler import Compiler, Unreadable
 from iree_insight.worker.foreign import ForeignCompiler
 from iree_insight.worker.readers.initializers import initializers
+from iree_insight.worker.readers.origins import Origins
 from iree_insight.worker.readers.phases import phase_of
-from iree_insight.worker.rewrites import convert_input, rewrite
+from iree_insight.worker.readers.weights import Weights
+from iree_insight.worker.rewrites import rewrite
 
 Hook = Callable[[ir.Operation], None]
 _SNAPSHOTS = "snapshots"
@@ -123,6 +126,14 @@ def run_pipeline(request: Request, folder: Path, *observers: Observer, phase: st
         for hook in due if module is not None else ():
             hook(module)
     return compiler
+
+
+def convert_input(compiler: Compiler, *, names_weights: bool = False) -> None:
+    """Brings the source to the phase that rewrites work on, where weights have lost their names."""
+    if names_weights or narrowing.storage_of(compiler.request.rewrites):
+        weights = Weights(compiler, Origins(compiler))
+        compiler.weights, compiler.identify_weight = weights.table, weights.identify
+    compiler.advance("input", "converting the input")
 
 
 def _reach(compiler: Compiler, point: Point) -> None:

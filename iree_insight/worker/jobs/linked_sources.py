@@ -12,8 +12,8 @@ from iree_insight.program.linked import REWRITE
 from iree_insight.toolchain.request import Request
 from iree_insight.worker.compiler import Compiler
 from iree_insight.worker.linking.planning import Plan, cpu_of, prepare
-from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
-from iree_insight.worker.rewrites import apply_rewrites, convert_input
+from iree_insight.worker.pipeline import Hook, Observer, Point, convert_input, run_pipeline
+from iree_insight.worker.rewrites import apply_rewrites
 
 
 @contextlib.contextmanager

@@ -16,8 +16,8 @@ from iree_insight.toolchain.request import Request
 from iree_insight.worker.jobs.archives import own_reader, parameter_bytes
 from iree_insight.worker.narrowing import encoding
 from iree_insight.worker.narrowing.matrices import Matrix, matrices_of
-from iree_insight.worker.pipeline import Hook, Observer, Point, run_pipeline
-from iree_insight.worker.rewrites import apply_rewrites, convert_input
+from iree_insight.worker.pipeline import Hook, Observer, Point, convert_input, run_pipeline
+from iree_insight.worker.rewrites import apply_rewrites
 
 
 def describe_weights(payload: tuple[Request, dict[str, list[str]]], folder: Path) -> bytes:

@@ -8,8 +8,6 @@ from iree_insight.program import linked, narrowing
 from iree_insight.toolchain.jobs import announce
 from iree_insight.worker.compiler import Compiler
 from iree_insight.worker.narrowing.fusion import fuse_widenings
-from iree_insight.worker.readers.origins import Origins
-from iree_insight.worker.readers.weights import Weights
 from iree_insight.worker.rewrites import hoist_layouts
 from iree_insight.worker.rewrites.rewrite import Rewrite
 
@@ -23,14 +21,6 @@ NAMES = (
 def named(name: str) -> Rewrite:
     found: Rewrite = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").REWRITE
     return found
-
-
-def convert_input(compiler: Compiler, *, names_weights: bool = False) -> None:
-    """Brings the source to the phase that rewrites work on, where weights have lost their names."""
-    if names_weights or narrowing.storage_of(compiler.request.rewrites):
-        weights = Weights(compiler, Origins(compiler))
-        compiler.weights, compiler.identify_weight = weights.table, weights.identify
-    compiler.advance("input", "converting the input")
 
 
 def rewrite(compiler: Compiler) -> None:
