@@ -119,6 +119,15 @@ def why_uninformative(outputs: Sequence[Tensor]) -> str:
     return "No output has finite values that vary." if outputs else "The call has no outputs."
 
 
+def rank_outputs(outputs: Sequence[Tensor]) -> tuple[int, str]:
+    """How poor a basis for a check they are, with `why_uninformative`.
+
+    The rank is 0 if they vary, 1 if they also hold a NaN, and 2 if they would prove nothing.
+    """
+    reason = why_uninformative(outputs)
+    return 2 if reason else int(any(has_nan(one.values) for one in outputs)), reason
+
+
 def is_varied(values: Array) -> bool:
     """A single number cannot vary, so it need only be finite and not zero."""
     finite = (real := as_real(values))[np.isfinite(real)]

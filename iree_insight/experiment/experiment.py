@@ -17,9 +17,9 @@ from iree_insight.experiment.check import (
     Check,
     Tensor,
     check,
-    has_nan,
     is_all_nan,
     precision_of,
+    rank_outputs,
     why_uninformative,
 )
 from iree_insight.experiment.drivers import NotRunnable
@@ -193,8 +193,7 @@ class Experiment:
             if isinstance(outputs, InsightError):
                 failure = outputs
                 continue
-            reason = why_uninformative(outputs)
-            faults = 2 if reason else int(any(has_nan(one.values) for one in outputs))
+            faults, reason = rank_outputs(outputs)
             if faults < least_faults:
                 chosen, least_faults, self.unchecked = style, faults, reason
                 self._steps, self.expected = [step], outputs

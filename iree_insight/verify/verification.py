@@ -14,9 +14,8 @@ from iree_insight.experiment.check import (
     Precision,
     Tensor,
     check,
-    has_nan,
     precision_of,
-    why_uninformative,
+    rank_outputs,
 )
 from iree_insight.experiment.drivers import NotRunnable
 from iree_insight.experiment.made_up import STYLES
@@ -101,8 +100,7 @@ def telling_inputs(
         except InsightError as error:
             failure = failure or error
             continue
-        tensors = [Tensor(name, values) for name, _, values in results[0]]
-        faults = 2 if why_uninformative(tensors) else any(has_nan(one.values) for one in tensors)
+        faults, _ = rank_outputs([Tensor(name, values) for name, _, values in results[0]])
         if faults < least_faults:
             found, least_faults = (inputs, [[*call] for call in results]), faults
         if not faults:
