@@ -8,6 +8,7 @@ import re
 import sys
 from pathlib import Path
 
+import click
 import nbformat
 import onnx
 import pytest
@@ -89,9 +90,11 @@ def test_the_examples_that_cannot_run_here_parse(page):
     for code in fences(page, "py"):
         compile(code, page.name, "exec")
     script = "".join(fences(page, "sh")).replace("\\\n", " ")
+    # A command keeps the help option of its first context, which takes the spellings from this one.
+    group = click.Context(main, **main.context_settings)
     for line in re.findall(r"^iree-insight (.*)", script, re.M):
         command, *words = words_of(line)
-        main.get_command(None, command).make_context(command, words)
+        main.get_command(group, command).make_context(command, words, parent=group)
 
 
 def anchors(page):
