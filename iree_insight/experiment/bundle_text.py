@@ -18,6 +18,10 @@ MODULE, FLAG_FILE, README = "module.vmfb", "run.flags", "README.txt"
 RUN = f"iree-run-module --flagfile={FLAG_FILE}"
 _BENCHMARK = f"iree-benchmark-module --flagfile={FLAG_FILE}"
 _COMPILE = f"iree-compile dispatch.mlir @flags.txt -o {MODULE}"
+_BATCH_POLICY = (
+    "On Linux, put `chrt --batch 0` before such a command, or before your own program. Without "
+    "that policy, which model.py sets itself, a call can lose a few milliseconds to the scheduler."
+)
 _PROFILED_CALLS = 12
 _WIDTH = 96
 _ARGUMENTS_SHOWN = 8
@@ -80,6 +84,8 @@ def model_readme(
         *_from_python(invocation),
         *_commands(invocation),
     ]
+    if contents.devices.is_cpu and contents.devices.cores != 1:
+        sections.append(_prose(_BATCH_POLICY))
     if contents.devices.is_cpu:
         sections.append(
             "Bring run.ireeprof back into this folder, whose bundle.json says what it is of. Then\n"

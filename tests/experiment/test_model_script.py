@@ -4,9 +4,11 @@ import ast
 import gc
 import importlib.util
 import json
+import os
 import shutil
 import subprocess
 import sys
+import types
 
 import ml_dtypes
 import numpy as np
@@ -161,6 +163,19 @@ def test_a_cache_grows_from_nothing_and_goes_back_in_with_no_copy(model):
         back, *_ = model["same.kinds"](given, [0, 0], 0, 0)
         assert np.shares_memory(back, given) == is_shared
         assert np.shares_memory(model["same.kinds"](back, [0, 0], 0, 0)[0], back)
+
+
+def test_the_caller_waits_for_workers_under_the_batch_policy(folder):
+    model, own, seen = script_of(folder).Model(cores=2), os.sched_getscheduler(0), []
+
+    def invoke(*_):
+        seen.append(os.sched_getscheduler(0))
+        raise KeyboardInterrupt
+
+    model._session._context = types.SimpleNamespace(invoke=invoke, real=model._session._context)
+    with pytest.raises(KeyboardInterrupt):
+        model(X, Y)
+    assert (seen, os.sched_getscheduler(0)) == ([os.SCHED_BATCH], own)
 
 
 def test_writing_to_a_result_leaves_the_weights_alone(model):

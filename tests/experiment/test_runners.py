@@ -4,6 +4,7 @@ import getpass
 import os
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -124,6 +125,16 @@ def test_another_machine_runs_it_and_is_left_clean(server, tmp_path):
     printed = CliRunner().invoke(main, [*words, "--on", server.url, "--cores=1"]).output
     assert float(printed.splitlines()[1].split(",")[-2]) > 0
     assert [*server.temporary.iterdir()] == []
+
+
+def test_tools_run_under_the_batch_policy_and_the_caller_does_not(server, monkeypatch):
+    monkeypatch.setattr("iree_insight.experiment.machines.local.iree_program", Path)
+    asking = Command(sys.executable, ["-c", "import os; print(os.sched_getscheduler(0))"])
+    own = os.sched_getscheduler(0)
+    for url in (None, server.url):
+        with open_machine(url) as machine:
+            assert int(machine.run([asking])[0].stdout) == os.SCHED_BATCH
+    assert os.sched_getscheduler(0) == own
 
 
 def test_missing_tools_and_bad_addresses_are_named(server):

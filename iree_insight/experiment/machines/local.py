@@ -1,9 +1,10 @@
 """This machine, with the tools of the installed runtime."""
 
+import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from iree_insight.device.description import DeviceDesc
@@ -34,9 +35,20 @@ class LocalMachine(Machine):
             if activity:
                 process.report_count(activity, done, len(commands))
             try:
-                with process.supervised(timeout_s=command.timeout_s):
+                with process.supervised(timeout_s=command.timeout_s), _batch_policy():
                     argv: list[str | Path] = [programs[command.tool], *command.words]
                     found.append(process.run(argv, cwd=self.folder))
             except process.TimedOut:
                 found.append(None)
         return found
+
+
+@contextlib.contextmanager
+def _batch_policy() -> Iterator[None]:
+    """What this thread starts in the block inherits the policy. `Machine.run` says why."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            with contextlib.suppress(OSError):  # A sandbox may refuse it.
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                stack.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield

@@ -48,7 +48,12 @@ class Machine(ABC):
 
     @abstractmethod
     def run(self, commands: Sequence[Command], activity: str = "") -> list[Finished | None]:
-        """Runs the commands one after another. None stands for one that ran out of time."""
+        """Runs the commands one after another. None stands for one that ran out of time.
+
+        On Linux they get the batch policy, under which a thread that wakes takes no core from
+        another. IREE's caller otherwise displaces the worker that woke it, and then spins until
+        that worker runs again, which can be a whole tick of the scheduler later.
+        """
 
     @abstractmethod
     def _add(self, file: Path, name: str) -> None:

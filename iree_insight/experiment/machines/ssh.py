@@ -179,6 +179,7 @@ def _script(commands: Sequence[Command], gone: Sequence[str]) -> str:
     """`gone` are files that were removed here, so that they need no room there either."""
     lines = [
         _HEARTBEAT,
+        "chrt -b -p 0 $$ >/dev/null 2>&1",
         f"rm -rf results {shlex.join(gone)}; mkdir results",
         'within() { command -v timeout >/dev/null || { shift; "$@"; return; }; timeout "$@"; }',
     ]

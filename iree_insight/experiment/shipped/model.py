@@ -52,15 +52,10 @@ class Model:
         return self._functions[self._default](*values, **named)
 
     def __getitem__(self, name: str) -> "Function":
-        if name not in self._functions:
-            raise KeyError(f"There is no entry point {name!r}. There are: {[*self._functions]}.")
-        return self._functions[name]
+        return self._function(name, KeyError)
 
     def __getattr__(self, name: str) -> "Function":
-        functions: dict[str, Function] = vars(self).get("_functions", {})
-        if name not in functions:
-            raise AttributeError(f"There is no entry point {name!r}. There are: {[*functions]}.")
-        return functions[name]
+        return self._function(name, AttributeError)
 
     def __repr__(self) -> str:
         return f"<Model: {'; '.join(map(repr, self._functions.values()))}>"
@@ -68,6 +63,12 @@ class Model:
     def array(self, values: ArrayLike) -> Array:
         """A copy that goes into calls as a result does, with no further copy on a CPU."""
         return self._session.read(self._session.copy_in(np.asarray(values)))
+
+    def _function(self, name: str, error: type[Exception]) -> "Function":
+        functions: dict[str, Function] = vars(self).get("_functions", {})
+        if name not in functions:
+            raise error(f"There is no entry point {name!r}. There are: {[*functions]}.")
+        return functions[name]
 
 
 class Function:
@@ -216,6 +217,7 @@ class _Session:
     def __init__(self, facts: Facts, cores: int | None) -> None:
         self.lock = threading.Lock()
         self._is_cpu = facts["drivers"] == ["cpu"]
+        self._has_workers = self._is_cpu and (cores or facts["cores"]) != 1
         # A buffer that is shared with the model's state could change under the caller's hands.
         self._shares_memory = self._is_cpu and not facts["has_state"]
         # Once it has freed so large a block, glibc reuses the memory of smaller ones. Otherwise
@@ -246,9 +248,14 @@ class _Session:
             done = runtime.HalFence.create_at(self.device.create_semaphore(0), 1)
             inputs.push_ref(runtime.HalFence(0))
             inputs.push_ref(done)
-        self._context.invoke(function, inputs, outputs)
-        if is_async:
-            done.wait()
+        is_batched = self._has_workers and _change_policy("SCHED_OTHER", "SCHED_BATCH")
+        try:
+            self._context.invoke(function, inputs, outputs)
+            if is_async:
+                done.wait()
+        finally:
+            if is_batched:
+                _change_policy("SCHED_BATCH", "SCHED_OTHER")
         return [
             self.read(one.deref(runtime.HalBufferView))
             if isinstance(one, runtime.VmRef)
@@ -306,6 +313,19 @@ def _mapped(buffer: Any, shape: tuple[int, ...], dtype: "np.dtype[Any]") -> Arra
     mapping = buffer.map()
     data: Array = np.ndarray(shape, dtype, mapping)
     return data if data.flags.writeable else mapping.asarray(shape, dtype)
+
+
+def _change_policy(old: str, new: str) -> bool:
+    """Linux lets a thread that wakes displace the worker that woke it, unless it is a batch one.
+
+    IREE's caller then spins until that worker runs again, which can be milliseconds later.
+    """
+    try:
+        if is_changed := os.sched_getscheduler(0) == getattr(os, old):
+            os.sched_setscheduler(0, getattr(os, new), os.sched_param(0))
+    except (AttributeError, OSError):
+        return False
+    return bool(is_changed)
 
 
 def _existing(name: str) -> str:
