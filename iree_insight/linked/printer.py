@@ -221,6 +221,14 @@ class Scope:
         inside = tuple(guard.substituted({lane: end}) for guard in varying for end in ends)
         return f"{self.condition(inside)} ? load<{width}>({address(start, same)}, count) : {lanes}"
 
+    def prefetch(self, load: Node) -> None:
+        """The cache lines that its lanes span, which may lie outside its buffer."""
+        assert self.vector is not None
+        offset, lane = self._by_lane(load.offset), self.vector.lane
+        start, step = offset.substituted({lane: Index()}), int(offset.nominal_stride(lane))
+        for past in range(0, self.vector.lanes * step, _CACHE_LINE // BYTES[load.dtype]):
+            self.add(f"__builtin_prefetch({self.pointer(load.buffer, start + past)});")
+
     def store(self, store: Store) -> None:
         if (guards := undecided(store.guards)) is None:
             return

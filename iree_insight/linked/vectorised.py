@@ -162,6 +162,9 @@ def _with_scales_outside(nest: Nest) -> Nest:
             source = node.args[0].args[0] if node.args[0].op == "arith.extsi" else node.args[0]
             if source.dtype == "i8":
                 return [apply(operations.HIGH_BYTE, "f32", source), constant(2**-24, "f32")]
+            if source.op == "arith.shrsi" and source.args[1].is_number(28):  # A mask is cheaper.
+                top = apply("arith.andi", "i32", source.args[0], constant(-1 << 28, "i32"))
+                return [apply(node.op, "f32", top), constant(2**-28, "f32")]
         return [one for arg in node.args for one in factors(arg)] if node.op == _TIMES else [node]
 
     times, scaled = functools.partial(apply, _TIMES, "f32"), {}
@@ -243,7 +246,9 @@ def _after_reductions(scope: Scope, nest: Nest, style: Style) -> tuple[Store, ..
         }
         nest = nest.rebuilt(Rebuilder(replaced=totals))
         kept = _worth_keeping(nest, group)
-        _reduce(scope, totals, style.lanes, [nest.stores[0]._replace(value=one) for one in kept])
+        stores = [nest.stores[0]._replace(value=one) for one in kept]
+        ahead = [*_next_rows(nest, group, style.jam)] if style.along_sum else []
+        _reduce(scope, totals, style.lanes, stores, ahead)
         result = nest.stores[0]
         nest = nest.rebuilt(
             Rebuilder(replaced={n: load(result.buffer, result.offset) for n in kept})
@@ -266,8 +271,31 @@ def _worth_keeping(rest: Nest, group: Sequence[Node]) -> list[Node]:
     return computed if len(computed) == 1 and not reads_the_last else []
 
 
-def _reduce(scope: Scope, totals: dict[Node, Node], lanes: int, stores: Sequence[Store]) -> None:
-    """One pass for reductions over the same loops."""
+def _next_rows(nest: Nest, group: Sequence[Node], jam: int) -> Iterator[Node]:
+    """For each large matrix, a load that runs through the `jam` rows of the nest's next point.
+
+    A CPU's own prefetcher loses track of short rows that are read side by side.
+    """
+    products = [one for one in group if is_product(one)]
+    loads = [one for one in find("load", products) if one.buffer.count.nominal >= _STREAMED]
+    for one in loads if nest.loops else ():
+        loops, step = _in_order(products), one.offset.stride(nest.loops[-1])
+        row = step.exactly_over(Index.of(jam)) if step is not None and step != 0 else None
+        if step is None or row is None or one.offset.stride(loops[-1]) != 1:
+            continue
+        if not any(other.offset == one.offset - row for other in loads):
+            start = one.offset.substituted(dict.fromkeys(loops, Index()))
+            yield load(one.buffer, start + step + (one.offset - start) * jam)
+
+
+def _reduce(
+    scope: Scope,
+    totals: dict[Node, Node],
+    lanes: int,
+    stores: Sequence[Store],
+    ahead: Sequence[Node],
+) -> None:
+    """One pass for reductions over the same loops. Meanwhile it fetches the loads `ahead`."""
     loops = _in_order([*totals])
     vector = None if scope.vector else _vector(loops.pop(), lanes, scope.code.cpu)
     sums = {one: scope.code.name("sum") if vector else str(totals[one].detail) for one in totals}
@@ -282,6 +310,8 @@ def _reduce(scope: Scope, totals: dict[Node, Node], lanes: int, stores: Sequence
 
     scope.add(*(f"auto {sums[one]} = {identity(one)};" for one in totals))
     with _opened(scope, loops, vector) as body:
+        for one in ahead:
+            body.prefetch(one)
         for terms in itertools.zip_longest(*(one.args for one in totals)):
             for one, term in zip(totals, terms, strict=True):
                 if term is not None:

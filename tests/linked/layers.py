@@ -123,9 +123,9 @@ def gated_vector(g):
     return g.op("Mul", silu(g, gate), g.op("MatMul", x, g.weight(depth, columns, fan=depth)))
 
 
-def byte_vector(g):
+def byte_vector(g, shape=None):
     """Large enough to be read as it is stored."""
-    depth, columns = g.size(257, 300), 4 * g.size(65, 70)
+    depth, columns = shape or (g.size(257, 300), 4 * g.size(65, 70))
     steps = g.constant(g.random.integers(-128, 128, (columns, depth)), "i1")
     scales = g.constant(g.random.uniform(1e-4, 1e-3, columns), "f")
     return g.op(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 
 from iree_insight.linked.cpu import Cpu
 from iree_insight.toolchain.llvm.clang import find_clang
-from tests.linked.layers import LAYERS, graph_of
+from tests.linked.layers import LAYERS, byte_vector, graph_of
 from tests.linked.running import linked, outputs_of, rivals_of, with_kernels
 
 # To search for faults, set these to other seeds, and to more of each layer's rivals.
@@ -103,6 +104,14 @@ def test_the_rivals_that_are_tested_cover_each_style(rivals):
     names = " ".join(rival.name for rank in (0, -1) for _, rival in of_rank(rivals[1], rank))
     for style in ("Winograd", "rows copied", "packed in the call", "along the sum", "at once"):
         assert style in names
+
+
+def test_a_matrix_that_streams_fetches_its_next_rows():
+    """Four rows of 576 bytes are read at once, so the next four begin 2,304 bytes on."""
+    graph = graph_of(SEED, {"bytes": ("matmul", lambda g: byte_vector(g, (576, 512)))})
+    _, [(_, [first, *_])] = rivals_of(linked(graph.model()))
+    assert first.name.endswith("along the sum, 4 at once")
+    assert re.search(r"prefetch\(\(tensor\d \+ \(2304l \+ \w+ \* 2304l \+ ", first.source)
 
 
 def run_fenced(cpu, calls, folder):
