@@ -27,13 +27,15 @@ class Progress(NamedTuple):
 
 
 class Budget:
-    """`timing_s` is how long a whole module is timed. `history` starts with the untuned one."""
+    """`history` starts with the untuned module.
+
+    A whole module is timed for `timing_s` in the search, and for `last_timing_s` in the fresh runs.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self.timing_s = (
-            TIMING_S * min(max(seconds / _AMPLE_S, _LEAST_SHARE), 1) if seconds else TIMING_S
-        )
+        self.timing_s = TIMING_S * min(max(seconds / _AMPLE_S, _LEAST_SHARE), 1)
+        self.last_timing_s = self.timing_s if seconds else TIMING_S
         self.history: list[Progress] = []
         self._started = time.monotonic()
 

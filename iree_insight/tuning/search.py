@@ -270,7 +270,7 @@ class _Search:
             self._experiment.baseline,
             self._tiles.best(),
         )
-        experiment.time(dict.fromkeys([baseline, untuned, best]), self._budget.timing_s)
+        experiment.time(dict.fromkeys([baseline, untuned, best]), self._budget.last_timing_s)
         if baseline.times is None:
             raise baseline.error or InsightError("The untuned model was not timed.")
         if best is not baseline and best.times:

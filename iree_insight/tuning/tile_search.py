@@ -46,7 +46,7 @@ class TileSearch:
         self.is_done = sum(_irees_seconds(untuned)) < _LEAST_SHARE * untuned.profiled.seconds
         for rounds in () if self.is_done else range(_MOST_ROUNDS, 0, -1):
             compile_s = self._builder.compile_s
-            confirm_s, spare_s = 2 * (compile_s + models.timing_s), budget.left_s - models.finish_s
+            confirm_s, spare_s = 2 * models.module_s, budget.left_s - models.finish_s
             if spare_s < confirm_s + (compile_s if rounds == _MOST_ROUNDS else 0.3 * confirm_s):
                 return
             share = min(rounds, max(int(spare_s / (2.5 * confirm_s)), 1))
