@@ -26,10 +26,13 @@ from iree_insight.experiment.weights import STAND_INS, weight_files
 from iree_insight.experiment.workload import Inputs, Workload
 from iree_insight.files import PathLike
 from iree_insight.input_guard import guarding
+from iree_insight.linked.executable import with_object
+from iree_insight.linked.source import source_with_stand_ins
 from iree_insight.model.codegen import executables_of
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.input_files import input_files
 from iree_insight.model.invocation import Invocation
+from iree_insight.model.linked_code import linked_kernel
 from iree_insight.model.module import build_module, module_flags
 from iree_insight.output_folder import BUNDLE, output_folder, require_room_for
 from iree_insight.toolchain import process
@@ -128,11 +131,14 @@ def _dispatch(invocation: Invocation, command_id: int, folder: Path) -> str | No
     variant = next((one for one in executables.variants if one.name == kernel.executable), None)
     if variant is None:
         raise InsightError(f"{kernel.symbol} cannot be run: IREE dropped it as unused.")
-    program = harness.harness(invocation.execution, int(command_id), with_stand_ins(variant.text))
+    texts = [*map(with_stand_ins, (variant.text, executables.dispatches[kernel.executable]))]
+    if kernel.layer_key:
+        linked = linked_kernel(model, variant)
+        compiled = linked.cpu.compile(source_with_stand_ins(linked.source))
+        texts = [with_object(text, compiled) for text in texts]
+    program = harness.harness(invocation.execution, int(command_id), texts[0])
     (folder / "dispatch.mlir").write_text(program.text, "utf-8")
-    (folder / "source.mlir").write_text(
-        with_stand_ins(executables.dispatches[kernel.executable]), "utf-8"
-    )
+    (folder / "source.mlir").write_text(texts[1], "utf-8")
     kept = harness.compile_flags(module_flags(model))
     compiler = program_of(model.recipe.source.compiler)
     if variant.configured:

@@ -1,8 +1,12 @@
 """The executable through which IREE calls a kernel. It holds the kernel's object file."""
 
+import re
+
 from msgspec import Struct
 
 from iree_insight.linked.cpu import Cpu
+
+_OBJECT = re.compile(r'(path = "kernel_\w+\.o", data = )dense\w*<[^>]*> : vector<\d+xi8>')
 
 
 class Signature(Struct, frozen=True):
@@ -40,7 +44,7 @@ def executable_text(
     hal.executable.objects = #hal.executable.objects<{{
       #hal.executable.target<"llvm-cpu", "{cpu.format}"> = [#hal.executable.object<{{
         path = "{kernel.function}.o",
-        data = dense<"0x{compiled.hex()}"> : vector<{len(compiled)}xi8>
+        data = {_literal(compiled)}
       }}>]}}>}} {{
   stream.executable.export public @{name} workgroups({", ".join(typed)}) -> (index, index, index) {{
     %count = arith.constant {kernel.workgroups} : index
@@ -61,3 +65,12 @@ def executable_text(
   }}
 }}
 """
+
+
+def with_object(printed: str, compiled: bytes) -> str:
+    """An executable as IREE prints it, with another object file for its kernel."""
+    return _OBJECT.sub(lambda found: found[1] + _literal(compiled), printed)
+
+
+def _literal(compiled: bytes) -> str:
+    return f'dense<"0x{compiled.hex()}"> : vector<{len(compiled)}xi8>'

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from iree_insight.linked.cpu import TEMPLATES, Cpu
 from iree_insight.linked.executable import Signature
-from iree_insight.toolchain.elision import ELIDED, is_plain
+from iree_insight.toolchain.elision import ELIDED, is_plain, stand_in
 
 _INCLUDE = re.compile(r'^#include "(\w+\.h)"\n', re.M)
 # The printer writes each of the model's numbers in this form.
@@ -34,6 +34,16 @@ def elided_source(source: str) -> str:
     return _NUMBER.sub(
         lambda found: found[0] if is_plain(float(found[2])) else f"{found[1]}{ELIDED})", source
     )
+
+
+def source_with_stand_ins(source: str) -> str:
+    """With made-up numbers where `elided_source` has none, so that it still compiles and runs."""
+
+    def replaced(found: re.Match[str]) -> str:
+        number = f"{stand_in('f32')}f" if found[0].endswith("f)") else f"{stand_in('i32', 1)}l"
+        return found[0] if is_plain(float(found[2])) else f"{found[1]}{number})"
+
+    return _NUMBER.sub(replaced, source)
 
 
 class Ops:

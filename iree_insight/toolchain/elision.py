@@ -20,6 +20,8 @@ SETTING = re.compile(
     r"strides|(\w+_)?dilations?|padding|permutation|\w*dimensions|window_\w+|slice_sizes"
     r"|\w+_indices|\w+_padding_\w+|case_values|data"
 )
+# The `data` of an object file is no setting, since a linked kernel has its layer's scalars in it.
+_AFTER_OBJECT_PATH = '.o", '
 _NAME = rf"(?:{_START}(?P<name>[A-Za-z_][\w.]*+) = )?"
 # A literal may go on over several lines, or have been cut off in the middle.
 _ELEMENTS = re.compile(
@@ -125,6 +127,7 @@ def _replaced(
 
     def tensor(found: re.Match[str]) -> str:
         is_setting = SETTING.fullmatch(found["name"] or "") or found["type"] == "index"
+        is_setting = is_setting and not text.endswith(_AFTER_OBJECT_PATH, 0, found.start())
         if is_setting or not found["values"] or _is_plain_literal(found["values"]):
             return found[0]
         return text[found.start() : found.start("form")] + elements(found) + (found["end"] or "")

@@ -16,6 +16,7 @@ from iree_insight.model.invocation import Invocation
 from iree_insight.model.tiling import tiling_of
 from iree_insight.program.codegen import STAGES
 from iree_insight.toolchain.elision import elided, with_stand_ins
+from iree_insight.tuning.folder import SOURCE, write_files
 from iree_insight.tuning.repair import configured
 from iree_insight.tuning.report import Report, Tuned
 from tests.inputs import run
@@ -123,6 +124,15 @@ def examined(source, target):
     return analysis
 
 
+@functools.cache
+def linked():
+    """The scale is a number in the kernel's C++, and so in its object file."""
+    analysis = ii.analyze(ONNX, flags=TARGETS["x86"], rewrites=["linked-kernels"])
+    [id] = dispatches(analysis)
+    assert PLANTED.found_in(analysis.ir(id, "cpp"))
+    return analysis
+
+
 def shared(result, folder):
     """The file, the report, and the document that a widget and a notebook's copy are made from."""
     result.save(folder / "result.insight")
@@ -162,6 +172,8 @@ OUTPUTS = {
     "dispatch's bundle": lambda folder: (a := examined("mlir", "x86")).bundle(
         folder, dispatches(a)[0]
     ),
+    "analysis with linked kernels": lambda folder: shared(linked(), folder),
+    "linked kernel's bundle": lambda folder: linked().bundle(folder, *dispatches(linked())),
     "tuning": lambda folder: shared(tuned_with_its_own_tiles(), folder),
 }
 
@@ -215,6 +227,20 @@ def test_a_kernel_with_stand_ins_compiles(source):
         text = with_stand_ins(analysis.ir(id, "configured"))
         assert PLANTED.found_in(text) == []
         run("iree-compile", "-", *TARGETS["x86"], *phases, input=text)
+
+
+def test_the_bundle_of_a_linked_kernel_runs(tmp_path):
+    folder = linked().bundle(tmp_path, *dispatches(linked()))
+    assert "result[0]" in run("iree-run-module", "--flagfile=run.flags", cwd=folder).stdout
+
+
+def test_the_reproducer_of_a_linked_kernel_holds_no_weights(tmp_path):
+    """The kernel's executable is the node at fault, since no GPU has its function."""
+    write_files(linked()._invocation.model, (), tmp_path)
+    assert PLANTED.found_in(tmp_path / SOURCE)
+    found = ii.triage(tmp_path / SOURCE, flags=TARGETS["vulkan"], folder=tmp_path / "out")
+    assert ".o" in "".join(file.read_text() for file in (tmp_path / "out").rglob("*.mlir"))
+    assert PLANTED.found_in(tmp_path / "out") == PLANTED.found_in(found.to_json()) == []
 
 
 @pytest.mark.parametrize(
