@@ -162,7 +162,8 @@ def _with_scales_outside(nest: Nest) -> Nest:
             source = node.args[0].args[0] if node.args[0].op == "arith.extsi" else node.args[0]
             if source.dtype == "i8":
                 return [apply(operations.HIGH_BYTE, "f32", source), constant(2**-24, "f32")]
-            if source.op == "arith.shrsi" and source.args[1].is_number(28):  # A mask is cheaper.
+            is_shift = source.op == "arith.shrsi" and source.dtype == "i32"
+            if is_shift and source.args[1].is_number(28):  # A mask is cheaper.
                 top = apply("arith.andi", "i32", source.args[0], constant(-1 << 28, "i32"))
                 return [apply(node.op, "f32", top), constant(2**-28, "f32")]
         return [one for arg in node.args for one in factors(arg)] if node.op == _TIMES else [node]

@@ -114,6 +114,29 @@ def test_a_matrix_that_streams_fetches_its_next_rows():
     assert re.search(r"prefetch\(\(tensor\d \+ \(2304l \+ \w+ \* 2304l \+ ", first.source)
 
 
+def test_a_wide_integer_that_is_shifted_as_int4_values_are_keeps_its_high_bits(tmp_path):
+    (source := tmp_path / "shifted.mlir").write_text("""
+func.func @main(%x: tensor<64xf32>, %w: tensor<96x64xi64>) -> tensor<96xf32> {
+  %zero = arith.constant dense<0.0> : tensor<96xf32>
+  %bits = arith.constant 28 : i64
+  %y = linalg.generic {iterator_types = ["parallel", "reduction"], indexing_maps = [
+      affine_map<(n, k) -> (k)>, affine_map<(n, k) -> (n, k)>, affine_map<(n, k) -> (n)>]}
+      ins(%x, %w : tensor<64xf32>, tensor<96x64xi64>) outs(%zero : tensor<96xf32>) {
+  ^bb0(%a: f32, %b: i64, %sum: f32):
+    %high = arith.shrsi %b, %bits : i64
+    %weight = arith.sitofp %high : i64 to f32
+    %term = arith.mulf %a, %weight : f32
+    %next = arith.addf %sum, %term : f32
+    linalg.yield %next : f32
+  } -> tensor<96xf32>
+  return %y : tensor<96xf32>
+}""")
+    random, model = np.random.default_rng(SEED), linked(source)._invocation.model
+    x, w = random.integers(-4, 4, 64).astype("f"), random.integers(-(2**36), 2**36, (96, 64))
+    assert any(kernel.layer_key for kernel in model.program.kernels)
+    np.testing.assert_array_equal(outputs_of(model, [x, w], 1, tmp_path)[0], (w >> 28) @ x)
+
+
 def run_fenced(cpu, calls, folder):
     """Each call is a name, a rival and its sizes."""
     functions = [rival.signature.function for _, rival, _ in calls]
