@@ -112,8 +112,8 @@ def dispatch_readme(
         f"Compile it:\n    {_COMPILE}",
         *_commands(invocation),
         "source.mlir is the dispatch as IREE formed it. dispatch.mlir has it with its\n"
-        "configuration and a function that calls it. Its buffers are made up, and hold none\n"
-        "of the model's weights.",
+        "configuration and a function that calls it. Its buffers, weights and scalars are\n"
+        "made up.",
     ]
     return "\n\n".join(sections) + "\n"
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from iree_insight.linked.cpu import TEMPLATES, Cpu
 from iree_insight.linked.executable import Signature
-from iree_insight.toolchain.elision import ELIDED, is_plain, stand_in
+from iree_insight.toolchain.elision import ELIDED, is_plain
 
 _INCLUDE = re.compile(r'^#include "(\w+\.h)"\n', re.M)
 # The printer writes each of the model's numbers in this form.
@@ -37,11 +37,18 @@ def elided_source(source: str) -> str:
 
 
 def source_with_stand_ins(source: str) -> str:
-    """With made-up numbers where `elided_source` has none, so that it still compiles and runs."""
+    """With made-up numbers where `elided_source` has none, so that it still compiles and runs.
+
+    They keep their signs and their order, so that the two bounds of a clip stay apart.
+    """
+    numbers = {float(found[2]) for found in _NUMBER.finditer(source)}
+    sizes = sorted({abs(number) for number in numbers if not is_plain(number)})
 
     def replaced(found: re.Match[str]) -> str:
-        number = f"{stand_in('f32')}f" if found[0].endswith("f)") else f"{stand_in('i32', 1)}l"
-        return found[0] if is_plain(float(found[2])) else f"{found[1]}{number})"
+        if is_plain(number := float(found[2])):
+            return found[0]
+        rank = (sizes.index(abs(number)) + 1) * (1 if number > 0 else -1)
+        return found[1] + (f"{0.75 * rank}f)" if found[0].endswith("f)") else f"{2 * rank}l)")
 
     return _NUMBER.sub(replaced, source)
 

@@ -119,6 +119,6 @@ def linked_kernel(model: CompiledModel, executable: Executable) -> LinkedKernel:
     if found := linked_kernels(model, [executable]):
         return found[executable.name]
     raise InsightError(
-        f"{model.title} holds {executable.name} only as an object file. To see its code, analyse "
+        f"{model.title} holds {executable.name} only as an object file, with no source. Analyse "
         "the model that it was made from with linked kernels, or use the tuning's analysis."
     )

@@ -20,8 +20,8 @@ SETTING = re.compile(
     r"strides|(\w+_)?dilations?|padding|permutation|\w*dimensions|window_\w+|slice_sizes"
     r"|\w+_indices|\w+_padding_\w+|case_values|data"
 )
-# The `data` of an object file is no setting, since a linked kernel has its layer's scalars in it.
-_AFTER_OBJECT_PATH = '.o", '
+# The `data` of a linked kernel's object file is no setting, since the layer's scalars are in it.
+_AFTER_KERNEL_PATH = re.compile(r'(?<=kernel_[0-9a-f]{16}\.o", )')
 _NAME = rf"(?:{_START}(?P<name>[A-Za-z_][\w.]*+) = )?"
 # A literal may go on over several lines, or have been cut off in the middle.
 _ELEMENTS = re.compile(
@@ -127,7 +127,7 @@ def _replaced(
 
     def tensor(found: re.Match[str]) -> str:
         is_setting = SETTING.fullmatch(found["name"] or "") or found["type"] == "index"
-        is_setting = is_setting and not text.endswith(_AFTER_OBJECT_PATH, 0, found.start())
+        is_setting = is_setting and not _AFTER_KERNEL_PATH.match(text, found.start())
         if is_setting or not found["values"] or _is_plain_literal(found["values"]):
             return found[0]
         return text[found.start() : found.start("form")] + elements(found) + (found["end"] or "")

@@ -10,6 +10,7 @@ import pytest
 from onnx import helper, numpy_helper, parser
 
 import iree_insight as ii
+from iree_insight.linked.source import source_with_stand_ins
 from iree_insight.model.candidate import Candidate
 from iree_insight.model.compiled import CompiledModel
 from iree_insight.model.invocation import Invocation
@@ -239,7 +240,7 @@ def test_the_reproducer_of_a_linked_kernel_holds_no_weights(tmp_path):
     write_files(linked()._invocation.model, (), tmp_path)
     assert PLANTED.found_in(tmp_path / SOURCE)
     found = ii.triage(tmp_path / SOURCE, flags=TARGETS["vulkan"], folder=tmp_path / "out")
-    assert ".o" in "".join(file.read_text() for file in (tmp_path / "out").rglob("*.mlir"))
+    assert '.o"' in "".join(file.read_text() for file in (tmp_path / "out").rglob("*.mlir"))
     assert PLANTED.found_in(tmp_path / "out") == PLANTED.found_in(found.to_json()) == []
 
 
@@ -252,11 +253,17 @@ def test_the_reproducer_of_a_linked_kernel_holds_no_weights(tmp_path):
         "%eps = arith.constant 9.99999974E-6 : f32",
         "%c255_i32 = arith.constant 255 : i32",
         "{max_stack_allocation_size = 30000 : i64}",
+        'path = "own.o", data = dense<[127, 69, 76, 70, 33]> : vector<5xi8>',
         "IREE 3.14 took 0.35 s",
     ],
 )
 def test_settings_and_plain_numbers_stay(text):
     assert elided(text) == with_stand_ins(text) == text
+
+
+def test_the_stand_ins_of_a_linked_kernel_keep_their_signs_and_their_order():
+    clip = "min(max(x * scalar(0.5f), scalar({}f)), scalar({}f))"
+    assert source_with_stand_ins(clip.format(-0.317, 0.729)) == clip.format(-0.75, 1.5)
 
 
 def test_stand_ins_fold_no_division_and_no_clamp():
