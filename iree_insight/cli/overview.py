@@ -53,7 +53,7 @@ def print_overview(invocation: Invocation) -> None:
         unbound = " ".join(
             f"--at {name}=N" for name, size in invocation.dims.items() if size is None
         )
-        out.print(plain(f"Bind the dynamic dimensions with {unbound}"))
+        out.print(plain(f"Bind the dynamic dimensions with {unbound}, or use --pin."))
 
     _print_time(invocation)
     if verified := verification_of(invocation):
@@ -117,16 +117,17 @@ def _print_findings(invocation: Invocation) -> None:
             if words:
                 out.print(plain(f"   Candidate: {shlex.join(words)}"), soft_wrap=True)
     if any(row.advice.untried for row in rows):
-        out.print("Add --trials to try the candidates.", style="dim")
+        out.print("stats --trials tries the candidates.", style="dim")
     if invocation.program.kernels and invocation.measurement is None:
-        out.print("The call has not been timed: --frame measure times each kernel.", style="dim")
+        hint = "The call has not been timed: stats --frame measure times each kernel."
+        out.print(hint, style="dim")
 
 
 def _print_generated_code(invocation: Invocation) -> None:
     out, codes = console(), known_kernel_codes(invocation.model)
     if codes is None:
         if invocation.program.kernels:
-            out.print(plain(f"\n{NOT_TRIED} Add --codegen to try it."))
+            out.print(plain(f"\n{NOT_TRIED} stats --codegen tries it."))
         return
     rows = codegen_frame(invocation.execution, codes)
     keys = [

@@ -151,6 +151,8 @@ def _print(report: "Report", folder: Path) -> None:
         times = f"{format_seconds(report.before_s)} → {format_seconds(report.after_s)}"
         gain = "within the noise" if report.is_within_noise else f"{report.speedup:.2f}× as fast"
         out.print(plain(f"\nA call on {report.setting}: {times}, {gain}."))
+    elif report.before_s:
+        out.print(plain(f"A call on {report.setting} takes {format_seconds(report.before_s)}."))
     for note in report.notes:
         out.print(plain(note), soft_wrap=True)
     usage = f"In {folder}, call it with model.py, or run it with: {RUN}"

@@ -34,7 +34,7 @@ class Unbound(InsightError):
 
     def __init__(self, names: Sequence[str]) -> None:
         wanted = f"run needs a value for {', '.join(names)}"
-        super().__init__(f"A {wanted}. Bind it with at(...) or --at, or give inputs.")
+        super().__init__(f"A {wanted}. Bind it with at(...) or --at, pin it, or give inputs.")
         self.reason = f"a {wanted}"
 
 

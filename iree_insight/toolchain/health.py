@@ -23,6 +23,7 @@ _DISTRIBUTIONS = (
     ("pandas", True, "frames"),
     ("plotly", True, "charts"),
     ("anywidget", True, "the notebook dashboard"),
+    ("onnxruntime", False, "verify and benchmark against ONNX Runtime"),
     ("torch", False, "PyTorch programs"),
     ("jupyterlab", False, "notebooks"),
     ("nvidia-cuda-nvcc-cu12", False, "the registers and spills of NVIDIA kernels"),

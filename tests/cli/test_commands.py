@@ -164,6 +164,7 @@ def test_an_awkward_standard_output_gives_no_traceback():
 def test_doctor(monkeypatch):
     said = " ".join(cli("doctor").split())
     assert f"iree-base-compiler ok {IREE}" in said
+    assert "onnxruntime ok" in said
     assert "ziglang ok 0.17.1 (LLVM 22" in said
     real = health.installed
     monkeypatch.setattr(health, "installed", lambda name: "3.99" if "iree" in name else real(name))
