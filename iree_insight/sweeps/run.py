@@ -49,11 +49,13 @@ def run(
         if runner:
             points = [_runnable(point, runner, inputs) for point in points]
         else:
-            _generate_code(points)
+            points = [*map(_with_code, points)]
         for group in _by_shapes(points):
             if runner:
                 _measure(points, group, builder, runner, inputs)
             working = [index for index in group if not points[index].outcome.error]
+            # A rough estimate is never ranked, so nothing could be set against it.
+            working.sort(key=lambda index: not runner and points[index].is_rough)
             for index in working:
                 points[index] = points[index].having(baseline=working[0])
     return SweepResult(base.recipe.source.name, points, runner is not None)
@@ -72,11 +74,14 @@ def _sharing_code(
     ]
 
 
-def _generate_code(points: Sequence[Point]) -> None:
+def _with_code(point: Point) -> Point:
     """A call with an unbound dimension has no time, whatever its code."""
-    for invocation in (point.invocation for point in points):
-        if invocation and None not in invocation.dims.values():
-            codes_if_possible(invocation, device_for(invocation))
+    invocation = point.invocation
+    if invocation is None or None in invocation.dims.values():
+        return point
+    codes = codes_if_possible(invocation, device_for(invocation)) or ()
+    error = next((code.error for code in codes if code.error), None)
+    return point.having(error=f"IREE cannot compile a kernel: {error}") if error else point
 
 
 def _point(spec: PointSpec, model: CompiledModel | InsightError, function: str | None) -> Point:

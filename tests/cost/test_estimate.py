@@ -122,8 +122,8 @@ def pretend_measured(analysis, seconds, **settings):
     invocation.model.measurements.add(Measurement(invocation.binding, timings, **settings))
 
 
-def test_a_refit_allows_for_a_narrowed_vector(analysis):
-    product = analysis.at(function="add").at(function="matmul")
+def test_a_refit_allows_for_a_narrowed_vector():
+    product = ii.analyze(SOURCE, flags=["--iree-llvmcpu-target-cpu=znver3"]).at(function="matmul")
     pretend_measured(product, 0.05)
     fitted = product.refit(ii.DeviceDesc(0, "CPU", TARGET_CPU="znver3", MAX_VECTOR_WIDTH=128))
     assert from_code(product, fitted) == pytest.approx(0.05, rel=0.02)

@@ -22,6 +22,7 @@ from tests.inputs import CASES, run
 
 DYNAMIC = CASES / "stream/dynamic_batch.mlir"
 TILING, O2 = "--iree-opt-data-tiling", "--iree-opt-level=O2"
+CPU = "--iree-llvmcpu-target-cpu"
 # In f16 the constant is 1, so the result is 0 where it should be 1.
 SENSITIVE = """func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
   %a = arith.constant dense<1.0001> : tensor<64xf32>
@@ -44,7 +45,7 @@ class Counting(ThreadPoolExecutor):
 def test_points_that_share_a_compile_compile_once(empty_cache):
     grid = {"flags": [[], [O2]], "MAX_VECTOR_WIDTH": [128, 256], "arg0_dim0": [10, 20]}
     with Counting(1) as executor:
-        sweep = ii.sweep(DYNAMIC, grid, executor=executor)
+        sweep = ii.sweep(DYNAMIC, grid, flags=[f"{CPU}=znver3"], executor=executor)
     assert (len(sweep), executor.submitted) == (8, 2)
     plain = sweep.points.iloc[:4]
     assert plain[["MAX_VECTOR_WIDTH", "arg0_dim0", "allocated_bytes"]].values.tolist() == [
@@ -53,6 +54,16 @@ def test_points_that_share_a_compile_compile_once(empty_cache):
     assert plain["predicted_s"][2] == pytest.approx(sweep[2].estimate()["predicted_s"].sum())
     assert plain["speedup"][3] == pytest.approx(plain["predicted_s"][1] / plain["predicted_s"][3])
     assert "--iree-llvmcpu-target-vector-width-in-bytes=16" in sweep.command(0)
+
+
+def test_a_point_whose_code_iree_refuses_has_the_error_and_is_no_baseline(tmp_path):
+    """IREE tiles for AVX-512, and then finds its vectors too large for 128 bits."""
+    flags, dims = [f"{CPU}=cascadelake"], {"arg0_dim0": 10}
+    sweep = ii.sweep(DYNAMIC, {"MAX_VECTOR_WIDTH": [128, 512]}, flags=flags, dims=dims)
+    with pytest.raises(AssertionError, match="large vector sizes"):
+        run("iree-compile", DYNAMIC, *sweep.points["flags"][0], "-o", tmp_path / "m.vmfb")
+    assert "large vector sizes" in sweep.points["error"][0]
+    assert sweep.points["speedup"].fillna(0).tolist() == [0, 1]
 
 
 def test_a_property_edits_the_device_that_the_compile_is_for():

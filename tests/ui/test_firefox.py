@@ -101,7 +101,7 @@ def firefox(tmp_path_factory):
 @pytest.mark.parametrize("width", [700, 1400])
 def test_every_tab_draws_within_the_window(firefox, width):
     firefox.open(ii.analyze(demo.source()).at(dims={"sequence_length": 128}), width)
-    names = firefox.texts("[role=tab]")
+    names = firefox.until(lambda: firefox.texts("[role=tab]"))
     assert len(names) == 6
     for name in names:
         firefox.tab(name)
