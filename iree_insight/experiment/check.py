@@ -23,6 +23,8 @@ _WORST_OVER_TYPICAL = 10
 # A value that rounds the other way moves by a whole step, and later layers pass that on.
 _QUANTIZED_EPSILON = 2.0**-6
 _STEPPED_SHARE = 0.25
+# A sum that is added in order drifts by a few of f32's epsilons, times the root of its length.
+_SUM_ERROR = 4 * 2.0**-23
 # A mask fills with -10,000 or less, which is this many times as large as any real value.
 _MASKED, _MASK_GAP = -1e4, 100
 
@@ -36,18 +38,21 @@ class Precision(NamedTuple):
     """The `epsilon` of a model's narrowest floats, and whether it `quantizes` floats as it runs.
 
     A `tolerance` is the user's own typical error, in place of the one that follows from these.
+    Where IREE gave the expected values, its `longest_sum` in f32 has an error of its own.
     """
 
     epsilon: float = 0
     quantizes: bool = False
     tolerance: float | None = None
+    longest_sum: int = 0
 
     def tolerance_for(self, *tensors: Array) -> float:
         """Rounding errors add up over many steps, so about half of the digits are compared."""
         if self.tolerance is not None:
             return self.tolerance
         own = (float(ml_dtypes.finfo(one.dtype).eps) for one in tensors if is_float(one))
-        return math.sqrt(max(self.epsilon, self.quantizes * _QUANTIZED_EPSILON, *own)) / 3
+        half = math.sqrt(max(self.epsilon, self.quantizes * _QUANTIZED_EPSILON, *own)) / 3
+        return max(half, _SUM_ERROR * math.sqrt(self.longest_sum))
 
 
 class Error(NamedTuple):

@@ -28,6 +28,7 @@ from iree_insight.experiment.noise import Times, weighted_sum
 from iree_insight.experiment.record import Profile, Record
 from iree_insight.experiment.runner import TIMING_S, Call, Module, Parameters, Run, Runner, Turn
 from iree_insight.experiment.workload import Workload
+from iree_insight.interpret.sums import sums
 from iree_insight.program.arrays import Array
 from iree_insight.toolchain import process
 
@@ -56,7 +57,9 @@ class Experiment:
 
     def __init__(self, runner: Runner, workload: Workload, baseline: Record, folder: Path) -> None:
         self.runner, self.workload, self.baseline = runner, workload, baseline
-        self.precision = precision_of(baseline.analysed.program)
+        found = sums(workload.invocation.execution)
+        longest = max((one.terms or 0 for _, one in found if one.dtype == "f32"), default=0)
+        self.precision = precision_of(baseline.analysed.program)._replace(longest_sum=longest)
         self._steps: list[_Step] = []
         self._timed: list[_Step] = []
         self.each_layer_is_right: Callable[[Experiment, Record], bool] | None = None

@@ -1,7 +1,9 @@
 """One kernel with other tiles, compiled on its own. It is cached, so a search resumes."""
 
+import math
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
@@ -53,13 +55,18 @@ def build_to_read(
     text: str, symbol: str, backend: str, flags: Sequence[str], compiler: OtherCompiler | None
 ) -> BuiltKernel:
     """`text` is an executable. This needs no shapes and no hardware."""
-    with process.supervised(timeout_s=COMPILE_LIMIT_S):
+    with _limited():
         compiled = compile_executable(text, backend, flags, compiler)
     if compiled.error:
         return BuiltKernel(error=compiled.error)
     code, _ = machine_code(backend, compiled, symbol, text)
     tile_sizes = configuration_of(compiled.configured or text, symbol).tile_sizes
     return BuiltKernel(tile_sizes, code.spills, vector_bits=code.vector_bits, mma=code.mma)
+
+
+def _limited() -> AbstractContextManager[None]:
+    """The caller's own limit holds if it is shorter."""
+    return process.supervised(timeout_s=min(COMPILE_LIMIT_S, process.timeout_s() or math.inf))
 
 
 def _build_harness(text: str, symbol: str, flags: Sequence[str], program: Path) -> BuiltKernel:
@@ -69,7 +76,7 @@ def _build_harness(text: str, symbol: str, flags: Sequence[str], program: Path) 
         ours += [f"--mlir-print-ir-before={_TRANSLATE}", "--iree-llvmcpu-debug-symbols=false"]
         command = [folder / "kernel.mlir", *flags, *ours, "-o", folder / "kernel.vmfb"]
         try:
-            with process.supervised(timeout_s=COMPILE_LIMIT_S):
+            with _limited():
                 finished = process.run([program, *map(str, command)])
         except InsightError as error:
             return BuiltKernel(error=str(error))

@@ -25,6 +25,7 @@ _LEAST_SHARE = 0.002
 # A candidate that spills this much more than the best one is not worth timing.
 _SPILLS_ALLOWED = 300
 _REAL_GAIN = 1.05
+_LEAST_LIMIT_S = 5
 
 
 class KernelSearch:
@@ -54,9 +55,12 @@ class KernelSearch:
     def run(self, budget: Budget, until_s: float) -> None:
         width = _REMOTE_WIDTH if self._executor else 2 * local_width()
         while budget.elapsed_s < until_s and (batch := [*itertools.islice(self._next(), width)]):
-            self._try(batch)
+            # Some tiles take a minute to compile, and a batch is two compiles for each core.
+            self._try(batch, max((until_s - budget.elapsed_s) // 2, _LEAST_LIMIT_S))
 
-    def build(self, wanted: Sequence[tuple[Executable, Tiling]]) -> list[BuiltKernel]:
+    def build(
+        self, wanted: Sequence[tuple[Executable, Tiling]], limit_s: float | None = None
+    ) -> list[BuiltKernel]:
         tasks: dict[int, Callable[[], BuiltKernel]] = {}
         for position, pair in enumerate(wanted):
             task = self._scorer.build(*pair)
@@ -64,7 +68,7 @@ class KernelSearch:
                 functools.partial(run_on, self._executor, task) if self._executor else task
             )
         width = _REMOTE_WIDTH if self._executor else local_width()
-        found = in_parallel("compiling kernels", tasks, width).values()
+        found = in_parallel("compiling kernels", tasks, width, timeout_s=limit_s).values()
         return [BuiltKernel(error=str(b)) if isinstance(b, InsightError) else b for b in found]
 
     def _groups(
@@ -129,9 +133,9 @@ class KernelSearch:
         for runner_up in ranked[1:2]:
             yield from tiles.neighbours(runner_up, root)
 
-    def _try(self, batch: Sequence[tuple[KernelGroup, Tiling]]) -> None:
+    def _try(self, batch: Sequence[tuple[KernelGroup, Tiling]], limit_s: float) -> None:
         contenders: dict[KernelGroup, list[Tiling]] = defaultdict(list)
-        built = self.build([(group.members[0], tiling) for group, tiling in batch])
+        built = self.build([(group.members[0], tiling) for group, tiling in batch], limit_s)
         for (group, tiling), one in zip(batch, built, strict=True):
             group.built[tiling] = one
             if outcome := _ruled_out(group, tiling):

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 from iree_insight.derived import derived
 from iree_insight.experiment.catalogue import WIDE_ARITHMETIC
-from iree_insight.interpret import work
 from iree_insight.interpret.execution import Execution
-from iree_insight.interpret.values import Value
-from iree_insight.program.schema import TensorOp
+from iree_insight.interpret.sums import Sum, sums
 from iree_insight.toolchain.options import is_on
 
 # Past this many terms of one size, a further one no longer changes the sum.
@@ -18,12 +16,8 @@ _RISKY_SHARE = 0.5
 LARGEST_F16 = 65504
 
 
-class NarrowSum(NamedTuple):
-    """`terms` is None where a size is unbound. A sum of `squares` is a variance or a norm."""
-
-    dtype: str
-    terms: int | None
-    squares: bool
+class NarrowSum(Sum):
+    """One in f16 or bf16."""
 
     @property
     def can_overflow(self) -> bool:
@@ -53,27 +47,10 @@ class NarrowSum(NamedTuple):
 @derived
 def narrow_sums(execution: Execution) -> dict[int, NarrowSum]:
     """The most dangerous one of each command that has any."""
-    program, found = execution.program, {}
-    for index, (command, runs) in enumerate(zip(program.commands, execution.commands, strict=True)):
-        if command.kernel is None or runs.executions.value == 0:
-            continue
-        kernel = program.kernels[command.kernel]
-        sums = [
-            NarrowSum(dtype, _terms(op, work.shape_values(kernel, sizes)), op.sums == "squares")
-            for op in kernel.tensor_ops
-            if (op.sums or op.kind == "softmax")
-            and (dtype := op.result_dtype or op.dtype) in _EXACT_TERMS
-            for sizes in runs.sizes
-        ]
-        if risky := [one for one in sums if one.can_overflow or one.can_stall]:
-            found[index] = max(risky, key=lambda one: (one.can_overflow, one.terms or math.inf))
-    return found
-
-
-def _terms(op: TensorOp, values: list[Value]) -> int | None:
-    loops = op.parallel[-1:] if op.kind == "softmax" else op.reduction
-    lengths = [work.count(loop, values) for loop in loops]
-    return None if None in lengths else math.prod(filter(None, lengths))
+    narrow = ((at, NarrowSum(*one)) for at, one in sums(execution) if one.dtype in _EXACT_TERMS)
+    risky = [(index, one) for index, one in narrow if one.can_overflow or one.can_stall]
+    risky.sort(key=lambda pair: (pair[0], pair[1].can_overflow, pair[1].terms or math.inf))
+    return dict(risky)
 
 
 class Demotion(NamedTuple):

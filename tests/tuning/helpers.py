@@ -87,5 +87,5 @@ class Script:
     @staticmethod
     def _try_three(search, budget, until_s):
         for count in (1, 2):
-            search._try([*itertools.islice(search._next(), count)])
+            search._try([*itertools.islice(search._next(), count)], 60)
         search._unfinished.clear()

@@ -1,5 +1,7 @@
 """The search over IREE's own flags and tiles, and what every tuning guarantees."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from iree_insight.experiment.experiment import Experiment
 from iree_insight.model import codegen
 from iree_insight.model.candidate import Candidate
 from iree_insight.model.tiling import with_tiling
+from iree_insight.toolchain import process
 from iree_insight.tuning import kernel_builder, proposals
 from iree_insight.tuning.kernel_search import KernelSearch
 from iree_insight.tuning.repair import RepairingBuilder
@@ -102,6 +105,40 @@ def test_a_candidate_that_hangs_is_a_row(script, monkeypatch, empty_cache):
     tuning = ii.tune(programs.linear(0))
     assert set(tuning.candidates["outcome"]) == {"fails"}
     assert tuning.speedup == 1
+
+
+def test_a_kernels_compile_is_limited_by_what_is_left_of_the_budget(monkeypatch, empty_cache):
+    """The batch has two compiles for each core, so each gets half."""
+    run, limits = KernelSearch.run, []
+
+    def with_twenty_seconds(search, budget, until_s):
+        run(search, SimpleNamespace(elapsed_s=0), 20)
+
+    def compile_noting_its_limit(command):
+        limits.append(process.timeout_s())
+        raise ii.InsightError("It is not built.")
+
+    Script(monkeypatch, empty_cache)
+    monkeypatch.setattr(KernelSearch, "run", with_twenty_seconds)
+    watched = SimpleNamespace(**vars(process) | {"run": compile_noting_its_limit})
+    monkeypatch.setattr(kernel_builder, "process", watched)
+    ii.tune(programs.matmul())
+    assert set(limits) == {10}
+
+
+def test_a_long_sum_may_differ_from_irees_own_by_that_ones_drift(tmp_path):
+    x = np.random.default_rng(3).standard_normal(2**22, "f")
+    exact = x.sum(dtype="d")
+    assert np.cumsum(x)[-1] != pytest.approx(exact, rel=1.2e-4)  # IREE adds in this order.
+    (source := tmp_path / "sum.mlir").write_text(f"""
+func.func @main(%x: tensor<{x.size}xf32>) -> tensor<f32> {{
+  %zero = arith.constant dense<0.0> : tensor<f32>
+  %sum = linalg.reduce {{ arith.addf }} ins(%x : tensor<{x.size}xf32>) outs(%zero : tensor<f32>)
+      dimensions = [0]
+  return %sum : tensor<f32>
+}}""")
+    tuning = ii.tune(source, budget_s=0, inputs=[x], database=tmp_path / "records")
+    assert tuning.candidates["outcome"].tolist() in (["kept"], ["not kept"])
 
 
 def test_an_interrupt_returns_the_best_so_far(script, monkeypatch):
