@@ -93,7 +93,7 @@ def disagreements(a: ii.Analysis) -> Iterator[str]:
         total = rows.sum(skipna=False)
         if str(total) not in (str(summary[key]), str(bounds.get(key))):
             yield f"{a.function}: {key} is {summary[key]}, and the rows add up to {total}"
-    if set(summary.index[summary.isna()]) != set(frames["unknowns"].key):
+    if set(summary.index[summary.isna()]) != set(unknowns.key).intersection(summary.index):
         yield f"{a.function}: unknowns does not list what the summary lacks"
 
 

@@ -104,6 +104,8 @@ def main() -> int:
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the .pt2 files here")
     given = parser.parse_args()
+    if given.keep:
+        given.keep.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         held = [check(name, given.keep or Path(scratch)) for name in given.models or MODELS]
     return int(not all(held))
