@@ -137,6 +137,20 @@ func.func @main(%x: tensor<64xf32>, %w: tensor<96x64xi64>) -> tensor<96xf32> {
     np.testing.assert_array_equal(outputs_of(model, [x, w], 1, tmp_path)[0], (w >> 28) @ x)
 
 
+def test_top_k_takes_a_nan_for_the_largest_value_as_numpys_sort_does(tmp_path):
+    x = np.random.default_rng(SEED).permutation(70).astype("f")
+    x[[4, 40]] = np.nan
+
+    def both(g):
+        row, k = g.input(70, values=x), g.constant([5], "i8")
+        return [g.op("TopK", row, k, largest=largest, outputs=2)[0] for largest in (1, 0)]
+
+    model = linked(graph_of(SEED, {"both": ("top_k", both)}).model())._invocation.model
+    assert sum("top_k" in kernel.symbol for kernel in model.program.kernels) == 2
+    largest, smallest = outputs_of(model, [x], 2, tmp_path)
+    np.testing.assert_array_equal([largest, smallest], [np.sort(x)[::-1][:5], np.sort(x)[:5]])
+
+
 def run_fenced(cpu, calls, folder):
     """Each call is a name, a rival and its sizes."""
     functions = [rival.signature.function for _, rival, _ in calls]

@@ -3,7 +3,9 @@
 template <bool LARGEST, class Place>
 INLINE void top_k(auto element, long length, long k, float *values, Place *places) {
   constexpr int N = 16;
-  auto beats = [](auto a, float b) INLINE { return LARGEST ? a > b : a < b; };
+  // A NaN is the largest value, as in PyTorch. Otherwise nothing would pass one that was kept.
+  auto above = [](auto a, auto b) INLINE { return (b == b) & ((a <= b) == 0); };
+  auto beats = [&](auto a, float b) INLINE { return LARGEST ? above(a, decltype(a)(b)) : above(decltype(a)(b), a); };
   auto insert = [&](long place) INLINE {
     const float value = element(place);
     if (place >= k && !beats(value, values[k - 1])) return;
