@@ -12,6 +12,7 @@ import pandas as pd
 
 from iree_insight.cost.devices import device_for
 from iree_insight.cost.estimate import best_estimate, method_of, total_s
+from iree_insight.cost.generated import known_codes
 from iree_insight.cost.validation import ROUGH
 from iree_insight.derived import derived
 from iree_insight.device.description import parse
@@ -26,6 +27,7 @@ from iree_insight.interpret.process_memory import resident
 from iree_insight.model import saved
 from iree_insight.model.invocation import Invocation
 from iree_insight.model.module import module_flags
+from iree_insight.program.codegen import MachineCode
 
 Setting = str | int | float | bool | None
 
@@ -64,9 +66,16 @@ class Point:
         return " ".join(parts) or "default"
 
     @property
+    def refusal(self) -> str | None:
+        """Why IREE generated no code for a kernel, if it was asked to."""
+        codes = self.invocation and known_codes(self.invocation, device_for(self.invocation))
+        errors = (one.error for one in codes or () if one.code == MachineCode())
+        return next(filter(None, errors), None)
+
+    @property
     @derived
     def _estimate(self) -> tuple[float | None, str | None]:
-        if self.invocation is None:
+        if self.invocation is None or (self.outcome.error and self.refusal):
             return None, None
         frame = best_estimate(self.invocation, device_for(self.invocation))
         return total_s(frame), method_of(frame)

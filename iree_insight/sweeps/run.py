@@ -79,8 +79,8 @@ def _with_code(point: Point) -> Point:
     invocation = point.invocation
     if invocation is None or None in invocation.dims.values():
         return point
-    codes = codes_if_possible(invocation, device_for(invocation)) or ()
-    error = next((code.error for code in codes if code.error), None)
+    codes_if_possible(invocation, device_for(invocation))
+    error = point.refusal
     return point.having(error=f"IREE cannot compile a kernel: {error}") if error else point
 
 

@@ -64,6 +64,7 @@ def test_a_point_whose_code_iree_refuses_has_the_error_and_is_no_baseline(tmp_pa
         run("iree-compile", DYNAMIC, *sweep.points["flags"][0], "-o", tmp_path / "m.vmfb")
     assert "large vector sizes" in sweep.points["error"][0]
     assert sweep.points["speedup"].fillna(0).tolist() == [0, 1]
+    assert sweep.points["predicted_s"].isna().tolist() == [True, False]
 
 
 def test_a_property_edits_the_device_that_the_compile_is_for():
