@@ -1,5 +1,6 @@
 """A linked kernel's C++ as people read it: whole, without weights, and by its ops."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -41,14 +42,18 @@ def source_with_stand_ins(source: str) -> str:
 
     They keep their signs and their order, so that the two bounds of a clip stay apart.
     """
-    numbers = {float(found[2]) for found in _NUMBER.finditer(source)}
-    sizes = sorted({abs(number) for number in numbers if not is_plain(number)})
+    sizes = sorted({abs(float(found[2])) for found in _NUMBER.finditer(source)})
+    made_up, last = {}, 0.0
+    for size in sizes:
+        next_plain = next((one for one in sizes if one > size and is_plain(one)), math.inf)
+        last = made_up[size] = size if is_plain(size) else min(last + 0.75, (last + next_plain) / 2)
 
     def replaced(found: re.Match[str]) -> str:
         if is_plain(number := float(found[2])):
             return found[0]
-        rank = (sizes.index(abs(number)) + 1) * (1 if number > 0 else -1)
-        return found[1] + (f"{0.75 * rank}f)" if found[0].endswith("f)") else f"{2 * rank}l)")
+        size, sign = made_up[abs(number)], "-" * (number < 0)
+        literal = f"{size}f" if found[0].endswith("f)") else f"{math.ceil(size)}l"
+        return f"{found[1]}{sign}{literal})"
 
     return _NUMBER.sub(replaced, source)
 

@@ -261,9 +261,13 @@ def test_settings_and_plain_numbers_stay(text):
     assert elided(text) == with_stand_ins(text) == text
 
 
-def test_the_stand_ins_of_a_linked_kernel_keep_their_signs_and_their_order():
-    clip = "min(max(x * scalar(0.5f), scalar({}f)), scalar({}f))"
-    assert source_with_stand_ins(clip.format(-0.317, 0.729)) == clip.format(-0.75, 1.5)
+@pytest.mark.parametrize(
+    ("real", "made_up"),
+    [((-0.317, 0.729), (-0.75, 1.5)), ((0.317, 0.5), (0.25, 0.5)), ((2.0, 6.3), (2.0, 2.75))],
+)
+def test_the_stand_ins_of_a_linked_kernel_keep_their_signs_and_their_order(real, made_up):
+    clip = "min(max(x, scalar({}f)), scalar({}f))"
+    assert source_with_stand_ins(clip.format(*real)) == clip.format(*made_up)
 
 
 def test_stand_ins_fold_no_division_and_no_clamp():
