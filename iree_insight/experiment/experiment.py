@@ -15,6 +15,7 @@ from iree_insight.experiment import weights
 from iree_insight.experiment.check import (
     MOST_DRIFT,
     Check,
+    Precision,
     Tensor,
     check,
     is_all_nan,
@@ -57,9 +58,7 @@ class Experiment:
 
     def __init__(self, runner: Runner, workload: Workload, baseline: Record, folder: Path) -> None:
         self.runner, self.workload, self.baseline = runner, workload, baseline
-        found = sums(workload.invocation.execution)
-        longest = max((one.terms or 0 for _, one in found if one.dtype == "f32"), default=0)
-        self.precision = precision_of(baseline.analysed.program)._replace(longest_sum=longest)
+        self.precision = precision_of(baseline.analysed.program)
         self._steps: list[_Step] = []
         self._timed: list[_Step] = []
         self.each_layer_is_right: Callable[[Experiment, Record], bool] | None = None
@@ -104,7 +103,7 @@ class Experiment:
             elif module.parameters is not self.module(self.baseline).parameters:
                 record.check = Check("unchecked", _OTHER_PARAMETERS)
             else:
-                record.check = self._checked(outputs)
+                record.check = self._checked(outputs, self._precision_for(record))
                 if record.differs and self._has_only_drifted(record, outputs):
                     record.check = self._checked(self.expected)
 
@@ -177,9 +176,18 @@ class Experiment:
         is_near = check(outputs, self.expected, loose, self._steps[0].inputs).verdict != "differs"
         return is_near and self.each_layer_is_right(self, record)
 
-    def _checked(self, outputs: Sequence[Tensor]) -> Check:
+    def _precision_for(self, record: Record) -> Precision:
+        """A long sum excuses another order of adding, but not narrower arithmetic."""
+        if precision_of(record.analysed.program) != self.precision:
+            return self.precision
+        found = sums(self.workload.invocation.execution)
+        longest = max((one.terms or 0 for _, one in found if one.dtype == "f32"), default=0)
+        return self.precision._replace(longest_sum=longest)
+
+    def _checked(self, outputs: Sequence[Tensor], precision: Precision | None = None) -> Check:
         """What another entry point gives is no reason to trust the workload's own call."""
-        differing = check(outputs, self.expected, self.precision, self._steps[0].inputs)
+        precision = precision or self.precision
+        differing = check(outputs, self.expected, precision, self._steps[0].inputs)
         if differing.verdict == "differs":
             return differing
         return Check("unchecked", self.unchecked) if self.unchecked else Check("agrees")

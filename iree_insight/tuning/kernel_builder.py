@@ -1,9 +1,7 @@
 """One kernel with other tiles, compiled on its own. It is cached, so a search resumes."""
 
-import math
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -55,8 +53,7 @@ def build_to_read(
     text: str, symbol: str, backend: str, flags: Sequence[str], compiler: OtherCompiler | None
 ) -> BuiltKernel:
     """`text` is an executable. This needs no shapes and no hardware."""
-    with _limited():
-        compiled = compile_executable(text, backend, flags, compiler)
+    compiled = compile_executable(text, backend, flags, compiler)
     if compiled.error:
         return BuiltKernel(error=compiled.error)
     code, _ = machine_code(backend, compiled, symbol, text)
@@ -64,9 +61,10 @@ def build_to_read(
     return BuiltKernel(tile_sizes, code.spills, vector_bits=code.vector_bits, mma=code.mma)
 
 
-def _limited() -> AbstractContextManager[None]:
-    """The caller's own limit holds if it is shorter."""
-    return process.supervised(timeout_s=min(COMPILE_LIMIT_S, process.timeout_s() or math.inf))
+def within(limit_s: float, build: Callable[[], BuiltKernel]) -> BuiltKernel:
+    """Only the whole `COMPILE_LIMIT_S` proves a hang. What misses less is tried again later."""
+    with process.supervised(timeout_s=min(limit_s, COMPILE_LIMIT_S)):
+        return build()
 
 
 def _build_harness(text: str, symbol: str, flags: Sequence[str], program: Path) -> BuiltKernel:
@@ -76,9 +74,10 @@ def _build_harness(text: str, symbol: str, flags: Sequence[str], program: Path) 
         ours += [f"--mlir-print-ir-before={_TRANSLATE}", "--iree-llvmcpu-debug-symbols=false"]
         command = [folder / "kernel.mlir", *flags, *ours, "-o", folder / "kernel.vmfb"]
         try:
-            with _limited():
-                finished = process.run([program, *map(str, command)])
+            finished = process.run([program, *map(str, command)])
         except InsightError as error:
+            if isinstance(error, process.TimedOut) and process.timeout_s() != COMPILE_LIMIT_S:
+                raise
             return BuiltKernel(error=str(error))
         if finished.returncode:
             return BuiltKernel(error=failure_text(finished))

@@ -13,7 +13,7 @@ from iree_insight.program.codegen import Executable
 from iree_insight.toolchain.parallel import in_parallel, local_width, run_on
 from iree_insight.tuning import tiles
 from iree_insight.tuning.budget import Budget
-from iree_insight.tuning.kernel_builder import BuiltKernel
+from iree_insight.tuning.kernel_builder import BuiltKernel, within
 from iree_insight.tuning.kernel_group import KernelGroup
 from iree_insight.tuning.kernel_scorers import Scorer
 from iree_insight.tuning.report import Attempt, Outcome
@@ -59,16 +59,16 @@ class KernelSearch:
             self._try(batch, max((until_s - budget.elapsed_s) // 2, _LEAST_LIMIT_S))
 
     def build(
-        self, wanted: Sequence[tuple[Executable, Tiling]], limit_s: float | None = None
+        self, wanted: Sequence[tuple[Executable, Tiling]], limit_s: float = math.inf
     ) -> list[BuiltKernel]:
         tasks: dict[int, Callable[[], BuiltKernel]] = {}
         for position, pair in enumerate(wanted):
-            task = self._scorer.build(*pair)
+            task = functools.partial(within, limit_s, self._scorer.build(*pair))
             tasks[position] = (
                 functools.partial(run_on, self._executor, task) if self._executor else task
             )
         width = _REMOTE_WIDTH if self._executor else local_width()
-        found = in_parallel("compiling kernels", tasks, width, timeout_s=limit_s).values()
+        found = in_parallel("compiling kernels", tasks, width).values()
         return [BuiltKernel(error=str(b)) if isinstance(b, InsightError) else b for b in found]
 
     def _groups(

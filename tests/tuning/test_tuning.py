@@ -1,5 +1,6 @@
 """The search over IREE's own flags and tiles, and what every tuning guarantees."""
 
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -122,8 +123,24 @@ def test_a_kernels_compile_is_limited_by_what_is_left_of_the_budget(monkeypatch,
     monkeypatch.setattr(KernelSearch, "run", with_twenty_seconds)
     watched = SimpleNamespace(**vars(process) | {"run": compile_noting_its_limit})
     monkeypatch.setattr(kernel_builder, "process", watched)
-    ii.tune(programs.matmul())
+    with ThreadPoolExecutor(2) as executor:
+        ii.tune(programs.matmul(), executor=executor)
     assert set(limits) == {10}
+
+
+def test_a_kernel_that_missed_a_short_limit_is_compiled_by_the_next_search(
+    script, monkeypatch, empty_cache
+):
+    def with_limit(limit_s):
+        def run(search, budget, until_s):
+            search._try([next(search._next())], limit_s)
+            search._unfinished.clear()
+
+        monkeypatch.setattr(KernelSearch, "run", run)
+        return set(ii.tune(programs.matmul()).candidates["outcome"])
+
+    assert with_limit(1e-3) == {"fails"}
+    assert with_limit(60) == {"not kept"}
 
 
 def test_a_long_sum_may_differ_from_irees_own_by_that_ones_drift(tmp_path):
