@@ -4,7 +4,7 @@
 
 The environment has only NumPy and IREE's runtime, which pip installs. The model is called with
 plain arrays, which it must copy, and with arrays of its own, as a cache is that goes back in. Since
-a machine's speed drifts, both also take turns with `iree-benchmark-module --flagfile=run.flags`.
+a machine's speed drifts, the runner that `tune` times with also takes turns with them.
 The names are those of `benchmarks.models`. A file needs its inputs beside it, as FILE.npz.
 """
 
@@ -23,10 +23,12 @@ import numpy as np
 import iree_insight as ii
 from benchmarks import models
 from benchmarks.shared import report
-from iree_insight.experiment.runner import WARM_UPS, timing_flags
+from iree_insight.experiment.runner import WARM_UPS, Module, Run, open_runner, timing_flags
+from iree_insight.experiment.workload import Workload
 from iree_insight.toolchain.programs import iree_program
+from iree_insight.tuning.folder import MODULE
 
-MOST, ROUNDS, ROUND_S = 1.1, 7, 0.5
+MOST, ROUNDS, ROUND_S = 1.1, 25, 0.15
 _CALLER = """
 import json, sys, time
 import numpy as np
@@ -64,6 +66,8 @@ def from_python(python: Path, folder: Path, inputs: Path, calls: int, arrays: st
 def from_flags(folder: Path, calls: int) -> float:
     words = "--flagfile=run.flags", "--benchmark_format=json", "--time_unit=ns"
     command = [iree_program("iree-benchmark-module"), *words, *timing_flags(WARM_UPS + calls)]
+    if sys.platform == "linux":  # As the folder's README says.
+        command = ["chrt", "--batch", "0", *command]
     rows = json.loads(printed(command, folder))["benchmarks"]
     seconds = [row["real_time"] / 1e9 for row in rows if row["run_type"] == "iteration"]
     return statistics.median(seconds[WARM_UPS:])
@@ -77,20 +81,23 @@ def measure(path: Path, python: Path, folder: Path, options: argparse.Namespace)
     if reported_s is None:
         sys.exit(f"{tuning} has no time.")
     calls = int(np.clip(ROUND_S / reported_s, 3, 200))
-    rounds = [
-        [
-            from_python(python, folder, file, calls, "plain"),
-            from_python(python, folder, file, calls, "own"),
-            from_flags(folder, calls),
-        ]
-        for _ in range(ROUNDS)
-    ]
-    plain, own, flags = (1e3 * np.array(rounds).T).tolist()
+    workload = Workload.of(tuning.best._invocation, inputs)
+    with open_runner(cores=options.cores) as runner:
+        module = Module(folder / MODULE, runner.devices_for(workload.invocation, None))
+        run = Run(module, workload.call(workload.inputs(), folder.parent))
+        sides = {
+            "again": lambda: statistics.median(runner.turn(run, calls).seconds),
+            "Model() on plain arrays": lambda: from_python(python, folder, file, calls, "plain"),
+            "Model() on its own arrays": lambda: from_python(python, folder, file, calls, "own"),
+            "run.flags": lambda: from_flags(folder, calls),
+        }
+        rounds = [[1e3 * side() for side in sides.values()] for _ in range(ROUNDS)]
+    times = dict(zip(sides, np.array(rounds).T.tolist(), strict=True))
+    again = times.pop("again")
     print(f"{tuning}, on {tuning._tuned.report.setting}")
-    report("run.flags, against tune's time", flags, [1e3 * reported_s], MOST, "ms")
-    for title, ours in (("plain arrays", plain), ("its own arrays", own)):
-        report(f"Model() on {title}, against tune's time", ours, [1e3 * reported_s], MOST, "ms")
-        report(f"Model() on {title}, in turns with run.flags", ours, flags, MOST, "ms")
+    for title, ours in times.items():
+        report(f"{title}, against tune's time", ours, [1e3 * reported_s], MOST, "ms")
+        report(f"{title}, in turns with tune's runner", ours, again, MOST, "ms")
 
 
 def main() -> None:
