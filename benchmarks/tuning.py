@@ -24,6 +24,7 @@ from benchmarks.slow_layers import SLOW_LAYERS
 from iree_insight.errors import InsightError
 from iree_insight.experiment.catalogue import LINKED_KERNELS
 from iree_insight.experiment.check import MOST_DRIFT, Tensor, error_of
+from iree_insight.experiment.noise import Times
 from iree_insight.experiment.runner import Module, Rival, Run, open_runner
 from iree_insight.experiment.workload import Workload
 from iree_insight.toolchain.programs import iree_program
@@ -114,12 +115,23 @@ def side_by_side(best: ii.Analysis, path: Path, folder: Path, cores: int) -> dic
         ours = Run(module, workload.call(workload.inputs(), folder.parent))
         require_right(runner.outputs(module, [ours.call]), path, inputs)
         found = runner.time([ours, *others.values()], SECONDS, rounds=ROUNDS)
-    seconds = {}
-    for name, times in zip(["tuned", *others], found, strict=True):
-        if isinstance(times, InsightError):
-            raise times
-        seconds[name] = times.seconds
-    return seconds
+    return dict(zip(["tuned", *others], map(seconds_of, found), strict=True))
+
+
+def in_turns(results: list[tuple[ii.Analysis, Path]], path: Path, cores: int) -> list[float]:
+    """The seconds of a call for each tuned folder, from the same rounds."""
+    workload = Workload.of(results[0][0]._invocation, [*models.example_inputs(path).values()])
+    with open_runner(cores=cores) as runner:
+        devices = runner.devices_for(workload.invocation, None)
+        call = workload.call(workload.inputs(), results[0][1].parent)
+        runs = [Run(Module(folder / MODULE, devices), call) for _, folder in results]
+        return [*map(seconds_of, runner.time(runs, 5 * SECONDS, rounds=5 * ROUNDS))]
+
+
+def seconds_of(times: Times | InsightError) -> float:
+    if isinstance(times, InsightError):
+        raise times
+    return times.seconds
 
 
 def tuned(
@@ -140,12 +152,12 @@ def measure(
     """By cores, the tuned time over that of each peer."""
     ratios: dict[int, dict[str, float]] = {}
 
-    def show(best: ii.Analysis, folder: Path, cores: int, what: str = "") -> float:
+    def show(best: ii.Analysis, folder: Path, cores: int, what: str = "") -> None:
         ours, *_ = (seconds := side_by_side(best, path, folder, cores)).values()
         own = {name: ours / one for name, one in seconds.items() if name != "tuned"}
         against = ", ".join(f"{ratio:.2f}× {name}" for name, ratio in own.items())
         print(f"{path.stem}{what}, cores={cores}: {1e3 * ours:.3g} ms, {against}", flush=True)
-        return next(iter(ratios.setdefault(cores, own) and own.values()))
+        ratios.setdefault(cores, own)
 
     with tempfile.TemporaryDirectory() as name:
         if options.expected:
@@ -154,19 +166,22 @@ def measure(
                 show(best, folder, cores)
             return ratios
         for cores in CORES[-1:] if options.once else CORES:
-            repeats = []
+            results = []
             for _ in range(options.repeats):
                 best, folder = tuned(path, Path(name), cores, budget_s)
-                repeats.append(show(best, folder, cores))
-            if options.repeats > 1:
-                print(f"  The slowest run over the fastest: {max(repeats) / min(repeats):.2f}×")
+                show(best, folder, cores)
+                results.append((best, folder))
             for fewer in CORES[:-1] if options.once else ():
                 show(best, folder, fewer)
             if options.rebuild:
                 started = time.monotonic()
                 subprocess.run([iree_program("iree-compile"), *COMMAND], cwd=folder, check=True)
                 print(f"  One bare compile takes {time.monotonic() - started:.1f} s")
-                show(*tuned(path, Path(name), cores, 0, database=folder / FILE), cores, " rebuilt")
+                results.append(tuned(path, Path(name), cores, 0, database=folder / FILE))
+                show(*results[-1], cores, " rebuilt")
+            if results[1:]:
+                each = in_turns(results, path, cores)
+                print("  Each over the fastest:", *(f"{one / min(each):.2f}×" for one in each))
     return ratios
 
 
