@@ -1,6 +1,7 @@
 """Where a compile can lose precision, told from its program alone."""
 
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
 from iree_insight.derived import derived
@@ -47,10 +48,15 @@ class NarrowSum(Sum):
 @derived
 def narrow_sums(execution: Execution) -> dict[int, NarrowSum]:
     """The most dangerous one of each command that has any."""
-    narrow = ((at, NarrowSum(*one)) for at, one in sums(execution) if one.dtype in _EXACT_TERMS)
-    risky = [(index, one) for index, one in narrow if one.can_overflow or one.can_stall]
-    risky.sort(key=lambda pair: (pair[0], pair[1].can_overflow, pair[1].terms or math.inf))
-    return dict(risky)
+    risky = defaultdict(list)
+    for index, found in sums(execution):
+        one = NarrowSum(*found)
+        if one.dtype in _EXACT_TERMS and (one.can_overflow or one.can_stall):
+            risky[index].append(one)
+    return {
+        index: max(own, key=lambda one: (one.can_overflow, one.terms or math.inf))
+        for index, own in risky.items()
+    }
 
 
 class Demotion(NamedTuple):
