@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from iree_insight.cost.devices import device_for
@@ -55,9 +56,10 @@ def run(
                 _measure(points, group, builder, runner, inputs)
             working = [index for index in group if not points[index].outcome.error]
             # A rough estimate is never ranked, so nothing could be set against it.
-            working.sort(key=lambda index: not runner and points[index].is_rough)
+            ranked = (index for index in working if runner or not points[index].is_rough)
+            baseline = next(chain(ranked, working), None)
             for index in working:
-                points[index] = points[index].having(baseline=working[0])
+                points[index] = points[index].having(baseline=baseline)
     return SweepResult(base.recipe.source.name, points, runner is not None)
 
 
