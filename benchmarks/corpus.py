@@ -19,6 +19,7 @@ from pathlib import Path
 import pandas as pd
 
 import iree_insight as ii
+from iree_insight.frames.metrics import PROCESS
 from iree_insight.toolchain.flags import complete
 
 FRAMES = (
@@ -93,7 +94,7 @@ def disagreements(a: ii.Analysis) -> Iterator[str]:
         total = rows.sum(skipna=False)
         if str(total) not in (str(summary[key]), str(bounds.get(key))):
             yield f"{a.function}: {key} is {summary[key]}, and the rows add up to {total}"
-    if set(summary.index[summary.isna()]) != set(unknowns.key).intersection(summary.index):
+    if set(summary.index[summary.isna()]) != set(unknowns.key).difference(PROCESS):
         yield f"{a.function}: unknowns does not list what the summary lacks"
 
 
