@@ -23,10 +23,9 @@ import numpy as np
 import iree_insight as ii
 from benchmarks import models
 from benchmarks.shared import report
-from iree_insight.experiment.runner import WARM_UPS, Module, Run, open_runner, timing_flags
-from iree_insight.experiment.workload import Workload
+from benchmarks.tuning import run_of
+from iree_insight.experiment.runner import WARM_UPS, open_runner, timing_flags
 from iree_insight.toolchain.programs import iree_program
-from iree_insight.tuning.folder import MODULE
 
 MOST, ROUNDS, ROUND_S = 1.1, 25, 0.15
 _CALLER = """
@@ -81,10 +80,8 @@ def measure(path: Path, python: Path, folder: Path, options: argparse.Namespace)
     if reported_s is None:
         sys.exit(f"{tuning} has no time.")
     calls = int(np.clip(ROUND_S / reported_s, 3, 200))
-    workload = Workload.of(tuning.best._invocation, inputs)
     with open_runner(cores=options.cores) as runner:
-        module = Module(folder / MODULE, runner.devices_for(workload.invocation, None))
-        run = Run(module, workload.call(workload.inputs(), folder.parent))
+        run = run_of(runner, tuning.best, path, folder)
         sides = {
             "again": lambda: statistics.median(runner.turn(run, calls).seconds),
             "Model() on plain arrays": lambda: from_python(python, folder, file, calls, "plain"),

@@ -25,7 +25,7 @@ from iree_insight.errors import InsightError
 from iree_insight.experiment.catalogue import LINKED_KERNELS
 from iree_insight.experiment.check import MOST_DRIFT, Tensor, error_of
 from iree_insight.experiment.noise import Times
-from iree_insight.experiment.runner import Module, Rival, Run, open_runner
+from iree_insight.experiment.runner import Module, Rival, Run, Runner, open_runner
 from iree_insight.experiment.workload import Workload
 from iree_insight.toolchain.programs import iree_program
 from iree_insight.tuning.database import FILE
@@ -105,26 +105,28 @@ def expected_best(path: Path, place: Path) -> tuple[ii.Analysis, Path]:
     return best, folder
 
 
+def run_of(runner: Runner, best: ii.Analysis, path: Path, folder: Path) -> Run:
+    """The module in this folder, on the inputs that lie beside the model."""
+    workload = Workload.of(best._invocation, [*models.example_inputs(path).values()])
+    module = Module(folder / MODULE, runner.devices_for(workload.invocation, None))
+    return Run(module, workload.call(workload.inputs(), folder.parent))
+
+
 def side_by_side(best: ii.Analysis, path: Path, folder: Path, cores: int) -> dict[str, float]:
     """The seconds of a call, for the module in this folder and then for each of its peers."""
     inputs = models.example_inputs(path)
-    workload = Workload.of(best._invocation, [*inputs.values()])
     others = peers(path, inputs, cores)
     with open_runner(cores=cores) as runner:
-        module = Module(folder / MODULE, runner.devices_for(workload.invocation, None))
-        ours = Run(module, workload.call(workload.inputs(), folder.parent))
-        require_right(runner.outputs(module, [ours.call]), path, inputs)
+        ours = run_of(runner, best, path, folder)
+        require_right(runner.outputs(ours.module, [ours.call]), path, inputs)
         found = runner.time([ours, *others.values()], SECONDS, rounds=ROUNDS)
     return dict(zip(["tuned", *others], map(seconds_of, found), strict=True))
 
 
 def in_turns(results: list[tuple[ii.Analysis, Path]], path: Path, cores: int) -> list[float]:
     """The seconds of a call for each tuned folder, from the same rounds."""
-    workload = Workload.of(results[0][0]._invocation, [*models.example_inputs(path).values()])
     with open_runner(cores=cores) as runner:
-        devices = runner.devices_for(workload.invocation, None)
-        call = workload.call(workload.inputs(), results[0][1].parent)
-        runs = [Run(Module(folder / MODULE, devices), call) for _, folder in results]
+        runs = [run_of(runner, best, path, folder) for best, folder in results]
         return [*map(seconds_of, runner.time(runs, 5 * SECONDS, rounds=5 * ROUNDS))]
 
 
